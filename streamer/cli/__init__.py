@@ -1,0 +1,36 @@
+"""The command line: arguments and printing only.
+
+Commands import their machinery when they run, which keeps `--help` instant.
+"""
+
+import os
+import sys
+
+import typer
+
+from streamer.cli import files, qa, relations
+from streamer.errors import StreamerError
+
+app = typer.Typer(
+    help="Assign MeSH headings to MEDLINE citations, learning from the stream.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(files.app)
+app.add_typer(relations.app, name="relations")
+app.add_typer(qa.app, name="qa")
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        # The reader has what it wanted (`| head`); Python must not flush to it on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except StreamerError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}")

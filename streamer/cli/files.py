@@ -1,0 +1,5 @@
+"""Commands that work on files alone."""
+
+import typer
+
+app = typer.Typer(help=__doc__, no_args_is_help=True)

@@ -1,0 +1,5 @@
+"""Extract protein interactions."""
+
+import typer
+
+app = typer.Typer(help=__doc__, no_args_is_help=True)

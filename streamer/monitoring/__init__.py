@@ -1,0 +1,1 @@
+"""Measures, drift detectors and reports."""

@@ -1,0 +1,1 @@
+"""Answers to BioASQ factoid and list questions."""

@@ -1,0 +1,1 @@
+"""Protein interaction extraction."""

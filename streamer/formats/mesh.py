@@ -1,0 +1,71 @@
+"""MeSH: NLM's descriptor XML, and BioASQ's `parent child` hierarchy files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lxml import etree
+
+from streamer.errors import InputError
+from streamer.formats.record import BadRecord, Broken, parse_each
+from streamer.formats.source import Source
+from streamer.formats.unpack import Document, naming
+from streamer.formats.xml import Records
+from streamer.mesh.descriptor import Descriptor
+
+# Related descriptors and qualifiers nest their own ids and names, so the paths are exact.
+_ID, _NAME, _TERMS, _TREE_NUMBERS = (
+    etree.XPath(f"{path}/text()", smart_strings=False, regexp=False)
+    for path in (
+        "DescriptorUI",
+        "DescriptorName/String",
+        "ConceptList/Concept/TermList/Term/String",
+        "TreeNumberList/TreeNumber",
+    )
+)
+
+
+def read_descriptors(path: str | Path) -> list[Descriptor]:
+    """Reads a release whole. A vocabulary with gaps would mislead, so any bad record is fatal."""
+    descriptors = []
+    for document in Source(path).documents():
+        with naming(document.name):
+            found = list(_descriptors(document))
+        for item in found:
+            if isinstance(item, BadRecord):
+                raise InputError(item.message)
+            descriptors.append(item)
+    if not descriptors:
+        raise InputError(f"{path}: no MeSH descriptor in this file")
+    return descriptors
+
+
+def _descriptors(document: Document) -> Iterator[Descriptor | BadRecord]:
+    records = Records(
+        document, [b"DescriptorRecordSet"], [b"DescriptorRecord"], "MeSH's <DescriptorRecord>"
+    )
+
+    def parse(raw: bytes) -> Descriptor:
+        element = records.parse(raw, [b"AllowableQualifiersList"])
+        id_, name = "".join(_ID(element)).strip(), "".join(_NAME(element)).strip()
+        if not (id_ and name):
+            raise InputError("the descriptor lacks its id or its name")
+        terms, trees = _TERMS(element), _TREE_NUMBERS(element)
+        return Descriptor(id_, name, tuple(map(str.strip, terms)), tuple(map(str.strip, trees)))
+
+    return parse_each(document.name, records, parse)
+
+
+def read_hierarchy(path: str | Path) -> list[tuple[str, str]]:
+    """The (parent, child) pairs of a file that has one a line."""
+    edges = []
+    for document in Source(path).documents():
+        with naming(document.name):
+            for line, raw in document.lines():
+                match raw.split():
+                    case [parent, child] if raw.isascii():
+                        edges.append((parent.decode(), child.decode()))
+                    case [_, *_]:
+                        raise Broken(line, "expected a parent's id, a space and a child's id")
+    if not edges:
+        raise InputError(f"{path}: the file is empty")
+    return edges

@@ -1,0 +1,173 @@
+"""From a file on disk to the UTF-8 bytes of the documents in it, however they are packed."""
+
+import bz2
+import codecs
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import PurePath
+from typing import IO, Any
+
+from isal import igzip, isal_zlib
+
+from streamer.errors import InputError
+from streamer.formats import nlm
+from streamer.formats.record import MAX_RECORD_BYTES, Broken, too_long, undecodable
+
+BLOCK = 1 << 18
+HEAD = 4096
+MAX_LAYERS = 4
+
+_COMPRESSED: dict[bytes, Any] = {
+    b"\x1f\x8b": igzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_DAMAGE: tuple[type[Exception], ...] = (
+    UnicodeError,
+    EOFError,
+    OSError,
+    isal_zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+class Document:
+    """A window that moves over one document's bytes, counting lines.
+
+    `data[start:]` is read but not yet taken, and begins on `line`.
+    """
+
+    def __init__(self, name: str, blocks: Iterator[bytes], recoded: bool = False) -> None:
+        self.name = name
+        self.recoded = recoded
+        self.data = b""
+        self.start = 0
+        self.line = 1
+        self._blocks = blocks
+
+    def more(self) -> bool:
+        """Widens the window, which moves `start`. False at the document's end."""
+        parts = [self.data[self.start :]]
+        held, added = len(parts[0]), 0
+        if held > MAX_RECORD_BYTES:
+            raise too_long(self.line)
+        try:
+            # Growing in proportion keeps the rescans of a long record linear.
+            while added <= held // 4 and (block := next(self._blocks, None)) is not None:
+                parts.append(block)
+                added += len(block)
+        except _DAMAGE as error:
+            line = self.line + sum(part.count(b"\n") for part in parts)
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object.count(b"\n", 0, error.start)
+                raise undecodable(line, error) from None
+            raise Broken(line, _damage(error)) from None
+        self.data, self.start = b"".join(parts), 0
+        return added > 0
+
+    def take(self, end: int) -> bytes:
+        taken = self.data[self.start : end]
+        self.start = end
+        self.line += taken.count(b"\n")
+        return taken
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """The remaining lines with their numbers and their ends, be those LF, CRLF or CR."""
+        while True:
+            lines = self.data[self.start :].splitlines(keepends=True)
+            unfinished = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+            yield from enumerate(lines, self.line)
+            self.line += len(lines)
+            self.data, self.start = unfinished, 0
+            if not self.more():
+                if unfinished:
+                    yield self.line, unfinished
+                return
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts a document's name before the faults found in it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def documents(
+    name: str, stream: IO[bytes], encoding: str | None = None, layer: int = 0
+) -> Iterator[Document]:
+    """The documents in a stream: itself, or what it holds if its first bytes show an archive."""
+    if layer > MAX_LAYERS:
+        raise InputError(f"{name}: archives are nested over the limit of {MAX_LAYERS} deep")
+    try:
+        head = b""
+        read = partial(stream.read1, BLOCK)  # type: ignore[attr-defined]
+        while len(head) < HEAD and (block := read()):
+            head += block
+        whole = io.BufferedReader(_Resumed(head, stream))
+        if opener := next((o for magic, o in _COMPRESSED.items() if head.startswith(magic)), None):
+            yield from documents(name, opener(whole), encoding, layer + 1)
+        elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            if layer or not stream.seekable():
+                raise InputError(f"{name}: a zip archive can only be read from a file of its own")
+            for member, inner in _zipped(name, stream):
+                yield from documents(f"{name}/{member}", inner, encoding, layer + 1)
+        elif head[257:263] in (b"ustar\0", b"ustar "):
+            with tarfile.open(fileobj=whole, mode="r|") as tar:
+                for entry in tar:
+                    if entry.isfile() and not nlm.is_companion(PurePath(entry.name)):
+                        inner = tar.extractfile(entry) or io.BytesIO()
+                        yield from documents(f"{name}/{entry.name}", inner, encoding, layer + 1)
+        else:
+            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                encoding = "utf-16"
+            blocks: Iterator[bytes] = chain([head.removeprefix(codecs.BOM_UTF8)], iter(read, b""))
+            if encoding:
+                blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
+            yield Document(name, blocks, recoded=bool(encoding))
+    except _DAMAGE as error:
+        raise InputError(f"{name}: {_damage(error)}") from None
+
+
+def _zipped(name: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = [PurePath(entry) for entry in archive.namelist() if not entry.endswith("/")]
+            if PurePath("[Content_Types].xml") in members:
+                raise InputError(f"{name}: this is an Office document; save it as CSV (UTF-8)")
+            members = members if len(members) == 1 else nlm.in_order(members)
+            for member in map(PurePath.as_posix, members):
+                with archive.open(member) as inner:
+                    yield member, inner
+    except (RuntimeError, KeyError, ValueError) as error:  # A password, or a rare compression.
+        raise InputError(f"{name}: cannot open the archive ({error}); unzip it first") from None
+
+
+def _damage(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"the file is damaged or truncated ({error})"
+
+
+class _Resumed(io.RawIOBase):
+    """A stream with its first bytes put back, which a pipe cannot do by seeking."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or int(self._rest.readinto1(buffer))  # type: ignore[attr-defined]

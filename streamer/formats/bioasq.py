@@ -9,8 +9,7 @@ from streamer.citation import Prediction
 from streamer.errors import InputError
 from streamer.formats.record import Broken, excerpt, pmid_of
 from streamer.formats.unpack import Document
-
-DESCRIPTOR_ID = re.compile(r"D[0-9]{6}(?:[0-9]{3})?")
+from streamer.mesh.descriptor import ID
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _SCALAR_FIELD = rb"%s\s*+:\s*+(?:%s|[\w.+-]++)" % (_STRING, _STRING)
@@ -29,10 +28,10 @@ _syntax = msgspec.json.Decoder(msgspec.Raw)
 
 
 def submission(predictions: Iterable[Prediction]) -> bytes:
-    """A Task A submission. A PMID that comes twice keeps its last prediction."""
-    documents = {}
+    """A Task A submission. A PMID that comes twice keeps its first prediction."""
+    documents: dict[int, list[str]] = {}
     for prediction in predictions:
-        ids = [label.id for label in prediction.labels if DESCRIPTOR_ID.fullmatch(label.id)]
+        ids = [label.id.upper() for label in prediction.labels if ID.fullmatch(label.id)]
         if not ids:
             cause = (
                 f"its headings, such as {excerpt(prediction.labels[0].name)}, are known only by"
@@ -41,7 +40,7 @@ def submission(predictions: Iterable[Prediction]) -> bytes:
                 else "it has no predicted heading"
             )
             raise InputError(f"PMID {prediction.pmid} cannot go in a submission: {cause}")
-        documents[int(pmid_of(prediction.pmid))] = list(dict.fromkeys(ids))
+        documents.setdefault(int(pmid_of(prediction.pmid)), list(dict.fromkeys(ids)))
     if not documents:
         raise InputError("there are no predictions to submit")
     listed = [{"pmid": pmid, "labels": ids} for pmid, ids in documents.items()]

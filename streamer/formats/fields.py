@@ -71,8 +71,12 @@ def fold(name: str) -> str:
 def recognise(names: Iterable[str]) -> dict[str, str]:
     """Says which of a user's keys or columns holds each field."""
     folded = {fold(name): name for name in names}
-    return {
+    found = {
         field: folded[alias]
         for field, aliases in _NAMES.items()
         if (alias := next((alias for alias in aliases.split() if alias in folded), None))
     }
+    if not found.keys() & {"title", "abstractText"}:
+        # The text is under a name not known here, and a journal must not pass for it.
+        found.pop("journal", None)
+    return found

@@ -10,6 +10,8 @@ from streamer.formats.record import MAX_RECORD_BYTES, BadRecord, Broken
 from streamer.formats.unpack import Document
 
 START = re.compile(rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?PMID ?- ")
+_OWNER = re.compile(rb"[\r\n]OWN - ")
+_ENDING = re.compile(rb"[\r\n](SO  |BTI )- ")
 _TAGGED = re.compile(r"(?=[A-Z0-9 ]{4}-|PMID -)([A-Z][A-Z0-9]+) *-(?: |$)")
 
 
@@ -19,11 +21,12 @@ def read(document: Document, check: Callable[[Event], Event]) -> Iterator[Event 
 
 def _records(document: Document) -> Iterator[tuple[int, bytes]]:
     """A record runs from one PMID line to the next, so a stray blank line loses nothing."""
-    first, held = 0, bytearray()
+    first, held, previous = 0, bytearray(), b""
     for line, raw in document.lines():
         if b"PMID" in raw and START.match(raw):
             if held:
-                yield first, bytes(held)
+                previous = bytes(held)
+                yield first, previous
             first, held = line, bytearray()
         elif not held:
             if raw.isspace():
@@ -33,10 +36,16 @@ def _records(document: Document) -> Iterator[tuple[int, bytes]]:
         if len(held) > MAX_RECORD_BYTES:
             raise record.too_long(first)
     if held:
-        # Every record that NLM writes has a title, before its abstract and its headings.
-        if not re.search(rb"[\r\n](TI  |BTI |TT  |AB  )-", held) and held[-1] not in b"\r\n":
+        if _cut_short(bytes(held), previous):
             raise Broken(first, "the file is truncated inside this record")
         yield first, bytes(held)
+
+
+def _cut_short(last: bytes, previous: bytes) -> bool:
+    """The format has no end mark, but NLM opens an article with OWN and closes it with SO."""
+    if not _OWNER.search(last) or _ENDING.search(last):
+        return False
+    return not last.endswith((b"\n", b"\r")) or bool(_ENDING.search(previous))
 
 
 def _citation(raw: bytes) -> Citation:

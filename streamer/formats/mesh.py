@@ -6,6 +6,7 @@ from pathlib import Path
 from lxml import etree
 
 from streamer.errors import InputError
+from streamer.formats import nlm
 from streamer.formats.record import BadRecord, Broken, parse_each
 from streamer.formats.source import Source
 from streamer.formats.unpack import Document, naming
@@ -37,6 +38,13 @@ def read_descriptors(path: str | Path) -> list[Descriptor]:
     if not descriptors:
         raise InputError(f"{path}: no MeSH descriptor in this file")
     return descriptors
+
+
+def release_in(folder: str | Path) -> Path | None:
+    """The newest descriptor file in a folder or in its `mesh/`, where `streamer fetch` puts it."""
+    files = {path.name: path for place in ("*", "mesh/*") for path in Path(folder).glob(place)}
+    newest = nlm.newest_release(files)
+    return files[newest] if newest else None
 
 
 def _descriptors(document: Document) -> Iterator[Descriptor | BadRecord]:

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
 _CITATIONS = re.compile(r"(?:pubmed|medline)(\d\d)n(\d{4,})\.xml(?:\.gz)?", re.I)
+_DESCRIPTORS = re.compile(r"desc(\d{4})(\.xml|\.gz|\.xml\.gz|\.zip)", re.I)
 _COMPANION = re.compile(
     r".*\.md5|.*_stats\.html|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini"
     r"|(desc|qual|supp)\d{4}(\.xml)?(\.gz|\.zip)?",
@@ -26,6 +27,13 @@ def serial(name: str) -> Serial | None:
     """The place of a file such as `pubmed24n0001.xml.gz`; None for any other name."""
     match = _CITATIONS.fullmatch(name)
     return Serial(2000 + int(match[1]), int(match[2])) if match else None
+
+
+def newest_release(names: Iterable[str]) -> str | None:
+    """The latest MeSH descriptor file among names, such as `desc2024.gz`; gzip if offered."""
+    releases = [match for name in names if (match := _DESCRIPTORS.fullmatch(name))]
+    newest = max(releases, key=lambda m: (m[1], m[2].endswith("gz"), m[2]), default=None)
+    return newest and newest[0]
 
 
 def is_companion(path: PurePath) -> bool:

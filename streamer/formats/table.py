@@ -10,10 +10,10 @@ import msgspec
 from streamer.citation import Event
 from streamer.errors import InputError
 from streamer.formats import record
-from streamer.formats.bioasq import DESCRIPTOR_ID
 from streamer.formats.fields import Fields, fold, recognise
 from streamer.formats.record import BadRecord, Broken
 from streamer.formats.unpack import Document
+from streamer.mesh.descriptor import ID
 
 MAX_PREAMBLE = 30
 
@@ -97,9 +97,9 @@ def _fields(cells: dict[str, str]) -> Fields:
     ids = [
         part for cell in _split(given.pop("meshIds", "")) for part in cell.replace(",", " ").split()
     ]
-    if headings and not ids and all(DESCRIPTOR_ID.match(heading) for heading in headings):
+    if headings and not ids and all(ID.match(heading) for heading in headings):
         # An id may lead each heading, as in "D000818:Animals".
-        ids = [found for heading in headings for found in DESCRIPTOR_ID.findall(heading)]
+        ids = [found[0] for heading in headings for found in ID.finditer(heading)]
         headings = [name for heading in headings if (name := heading.partition(":")[2])]
     for heading in headings:
         if "," in heading and _CHECK_TAGS & {

@@ -198,7 +198,7 @@ class Mirror:
             reply: HTTPResponse = urlopen(Request(url, headers=headers), timeout=self._timeout)
         except HTTPError:
             raise
-        except (OSError, HTTPException) as error:
+        except (OSError, HTTPException, ValueError, OverflowError) as error:
             raise _Unsound(getattr(error, "reason", error)) from None
         return reply
 
@@ -243,7 +243,7 @@ def _read(reply: HTTPResponse) -> bytes:
 
 
 def _checked(url: str) -> str:
-    if not re.fullmatch(r"https?://[\w\[][!-~]*", url, re.A):
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[!-~]*)?", url, re.A):
         raise SettingsError(f"{url!r} is not an http or https URL")
     return url.rstrip("/")
 

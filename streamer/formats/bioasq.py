@@ -8,7 +8,7 @@ import msgspec
 from streamer.citation import Prediction
 from streamer.errors import InputError
 from streamer.formats.record import Broken, excerpt, pmid_of
-from streamer.formats.unpack import Document
+from streamer.formats.unpack import HEAD, Document
 from streamer.mesh.descriptor import ID
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
@@ -57,12 +57,11 @@ def records(document: Document) -> Iterator[tuple[int, bytes]]:
             document.take(opening.end())
         elif data.startswith(b"{", start):
             yield line, document.take(_object_end(document))
-        elif in_array and data.startswith(b"]", start):
-            while len(document.data) - document.start < 4096 and document.more():
-                pass
+        elif data.startswith(b"]", start):
+            document.peek(HEAD)
             closing = _CLOSING.match(document.data, document.start)
             in_array = False
-            document.take(closing.end() if closing else start + 1)
+            document.take(closing.end() if closing else 1)
         else:
             found = excerpt(data[start : start + 40].decode(errors="replace"))
             raise Broken(line, f"malformed JSON: found {found}, not a record")

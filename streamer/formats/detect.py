@@ -9,6 +9,7 @@ from streamer.formats import bioasq, jsonl, medline, pubmed, record, table
 from streamer.formats.record import BadRecord, Broken
 from streamer.formats.unpack import HEAD, Document
 
+_JSON_LINE = re.compile(rb'(?m)^\{(?!\W+(?:articles|documents)\W).*"pmid"')
 _EXPORT = 'in PubMed, choose Save, then the format "PubMed"'
 _REFUSED = {
     rb"(?m)^TY  ?- ": f"this is RIS, which mixes MeSH with other keywords; {_EXPORT}",
@@ -27,23 +28,21 @@ def read(
     check: Callable[[Event], Event] = record.usable,
     parse_json: Callable[[bytes], Event] = jsonl.parse,
 ) -> Iterator[Event | BadRecord]:
-    while len(document.data.lstrip()) < HEAD // 2 and document.more():
-        pass
-    head = document.data[: 16 * HEAD]
-    start = document.data.lstrip()[:HEAD]
-    if not start:
-        raise InputError("the file is empty")
+    head = document.peek(HEAD)[: 16 * HEAD]
+    while not (start := document.data.lstrip()[:HEAD]):
+        if not document.more():
+            raise InputError("the file is empty")
     if start.startswith(b"<"):
         return pubmed.read(document, check)
-    if splitter := _json_splitter(start):
+    if not start.startswith(b"{"):
+        if medline.START.search(head):
+            return medline.read(document, check)
+        if not _JSON_LINE.search(head) and (header := table.find_header(head)):
+            return table.read(document, header, check)
+    if splitter := _json_splitter(start, head):
         return record.parse_each(document.name, splitter(document), lambda r: check(parse_json(r)))
-    if medline.START.search(head):
-        return medline.read(document, check)
-    if header := table.find_header(head):
-        return table.read(document, header, check)
-    if re.search(rb'(?m)^\{.*"pmid"', head):  # JSON Lines whose first line is the bad one.
-        records = jsonl.records(document)
-        return record.parse_each(document.name, records, lambda r: check(parse_json(r)))
+    if len(document.data) < HEAD:
+        document.more()  # Damage, if that is what cut it short, is the better explanation.
     for pattern, cause in _REFUSED.items():
         if re.search(pattern, start):
             raise Broken(1, cause)
@@ -54,9 +53,14 @@ def read(
     )
 
 
-def _json_splitter(start: bytes) -> Callable[[Document], Iterator[tuple[int, bytes]]] | None:
-    if re.match(rb"\[\s*[{\]]|\{\s*\n", start) or (
-        start[0] == ord("{") and bioasq.ARRAY.match(start)
+def _json_splitter(
+    start: bytes, head: bytes
+) -> Callable[[Document], Iterator[tuple[int, bytes]]] | None:
+    is_object = start.startswith(b"{")
+    # An array, indented objects, or lines cut from an array, which end in commas.
+    if re.match(rb"\s*(\[\s*[{\]]|\{\s*[\r\n]|\{[^\r\n]*\}, *[\r\n])", head) or (
+        is_object and bioasq.ARRAY.match(start)
     ):
         return bioasq.records
-    return jsonl.records if start.startswith(b"{") else None
+    # The first line may be the one bad record.
+    return jsonl.records if is_object or _JSON_LINE.search(head) else None

@@ -51,7 +51,7 @@ def records(document: Document) -> Iterator[tuple[int, bytes]]:
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
     try:
-        return decoder.decode(data)
+        return decoder.decode(record.within_limit(data))
     except UnicodeDecodeError:
         data.decode()  # Raises it again, placed in the record instead of in one string.
         raise
@@ -72,8 +72,6 @@ def _fields_of(data: bytes) -> Fields:
 
 
 def _message(data: bytes, parse: Callable[[bytes], T]) -> T:
-    if len(data) > record.MAX_RECORD_BYTES:
-        raise InputError(f"the message is over the limit of {record.MAX_RECORD_BYTES >> 20} MB")
     try:
         return parse(data)
     except UnicodeDecodeError as error:

@@ -29,7 +29,7 @@ _labelled = msgspec.json.Decoder(_Labelled)
 def read_labels(path: str | Path, on_bad: Callable[[BadRecord], None] = warn) -> Iterator[Event]:
     """Gives predictions too as citations, with the predicted headings."""
     reader = partial(detect.read, check=lambda event: event, parse_json=_parse)
-    return events((source.items(reader) for source in sources([path])), on_bad)
+    return events((source.items(reader, need_text=False) for source in sources([path])), on_bad)
 
 
 def _parse(data: bytes) -> Event:

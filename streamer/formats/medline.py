@@ -9,6 +9,8 @@ from streamer.formats import record
 from streamer.formats.record import MAX_RECORD_BYTES, BadRecord, Broken
 from streamer.formats.unpack import Document
 
+MAX_LINES = 250_000
+
 START = re.compile(rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?PMID ?- ")
 _OWNER = re.compile(rb"[\r\n]OWN - ")
 _ENDING = re.compile(rb"[\r\n](SO  |BTI )- ")
@@ -35,6 +37,8 @@ def _records(document: Document) -> Iterator[tuple[int, bytes]]:
         held += raw
         if len(held) > MAX_RECORD_BYTES:
             raise record.too_long(first)
+        if line - first > MAX_LINES:
+            raise record.too_long(first, f"{MAX_LINES:,} lines")
     if held:
         if _cut_short(bytes(held), previous):
             raise Broken(first, "the file is truncated inside this record")

@@ -10,19 +10,10 @@ from streamer.formats import nlm
 from streamer.formats.record import BadRecord, Broken, parse_each
 from streamer.formats.source import Source
 from streamer.formats.unpack import Document, naming
-from streamer.formats.xml import Records
+from streamer.formats.xml import Records, text_of
 from streamer.mesh.descriptor import Descriptor
 
-# Related descriptors and qualifiers nest their own ids and names, so the paths are exact.
-_ID, _NAME, _TERMS, _TREE_NUMBERS = (
-    etree.XPath(f"{path}/text()", smart_strings=False, regexp=False)
-    for path in (
-        "DescriptorUI",
-        "DescriptorName/String",
-        "ConceptList/Concept/TermList/Term/String",
-        "TreeNumberList/TreeNumber",
-    )
-)
+_TERMS = etree.XPath("Concept/TermList/Term/String/text()", smart_strings=False, regexp=False)
 
 
 def read_descriptors(path: str | Path) -> list[Descriptor]:
@@ -49,16 +40,25 @@ def release_in(folder: str | Path) -> Path | None:
 
 def _descriptors(document: Document) -> Iterator[Descriptor | BadRecord]:
     records = Records(
-        document, [b"DescriptorRecordSet"], [b"DescriptorRecord"], "MeSH's <DescriptorRecord>"
+        document,
+        [b"DescriptorRecordSet"],
+        [b"DescriptorRecord"],
+        "MeSH's <DescriptorRecord>",
+        inline_markup=False,
     )
 
     def parse(raw: bytes) -> Descriptor:
-        element = records.parse(raw, [b"AllowableQualifiersList"])
-        id_, name = "".join(_ID(element)).strip(), "".join(_NAME(element)).strip()
+        # Only children count: related descriptors and qualifiers nest their own ids and names.
+        parts = {part.tag: part for part in records.parse(raw, [b"AllowableQualifiersList"])}
+        try:
+            id_, name = text_of(parts["DescriptorUI"]), text_of(parts["DescriptorName"][0])
+        except LookupError:
+            id_ = name = ""
         if not (id_ and name):
             raise InputError("the descriptor lacks its id or its name")
-        terms, trees = _TERMS(element), _TREE_NUMBERS(element)
-        return Descriptor(id_, name, tuple(map(str.strip, terms)), tuple(map(str.strip, trees)))
+        terms = _TERMS(parts["ConceptList"]) if "ConceptList" in parts else ()
+        trees = [number.text.strip() for number in parts.get("TreeNumberList", ()) if number.text]
+        return Descriptor(id_, name, tuple(map(str.strip, terms)), tuple(trees))
 
     return parse_each(document.name, records, parse)
 

@@ -11,7 +11,7 @@ from streamer.formats.xml import Element, Records, text_of
 
 _ROOTS = (b"PubmedArticleSet", b"PubmedBookArticleSet", b"MedlineCitationSet", b"BookDocumentSet")
 _DELETIONS = (b"DeleteCitation", b"DeleteDocument")
-_RECORDS = (b"PubmedArticle", b"PubmedBookArticle", b"MedlineCitation", b"BookDocument")
+_RECORDS = (b"PubmedArticle", b"PubmedBookArticle", b"MedlineCitation", b"BookDocument", b"PMID")
 # Most of a record's bytes, and none of what is read.
 _UNREAD = (b"AuthorList", b"GrantList", b"ChemicalList", b"CommentsCorrectionsList", b"PubmedData")
 _FIELDS = (
@@ -28,16 +28,15 @@ _FIELDS = (
 
 
 def read(document: Document, check: Callable[[Event], Event]) -> Iterator[Event | BadRecord]:
-    records = Records(document, _ROOTS, _RECORDS + _DELETIONS, "a PubMed record")
+    records = Records(document, _ROOTS + _DELETIONS, _RECORDS, "a PubMed record")
 
-    def parse(raw: bytes) -> list[Event]:
+    def parse(raw: bytes) -> Event:
         element = records.parse(raw, _UNREAD)
-        if raw.startswith(_DELETIONS, 1):
-            return [Deletion(record.pmid_of(pmid.text)) for pmid in element.iter("PMID")]
-        return [check(_citation(element))]
+        if element.tag == "PMID" and any(tag in _DELETIONS for tag in records.inside):
+            return Deletion(record.pmid_of(element.text))
+        return check(_citation(element))
 
-    for parsed in record.parse_each(document.name, records, parse):
-        yield from [parsed] if isinstance(parsed, BadRecord) else parsed
+    return record.parse_each(document.name, records, parse)
 
 
 def _citation(article: Element) -> Citation:

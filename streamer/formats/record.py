@@ -1,6 +1,7 @@
 """What every format's records share, so that a citation is the same whichever it came in."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,14 +12,19 @@ from streamer.citation import Citation, Event
 from streamer.errors import InputError
 
 MAX_RECORD_BYTES = 32 << 20
+MAX_PARSED_BYTES = 4 << 20
 MAX_TEXT = 200_000
 MAX_HEADINGS = 1_000
 MAX_NAME = 1_000
 
 NO_TITLE = ("", "[Not Available].", "[Not Available]")
 
-# Spreadsheets and data frames write 123 as 123.0, and 1234 as 1,234.
-_PMID = re.compile(r"(?:pmid:?\s*)?0*(\d{1,18}|\d{1,3}(?:,\d{3}){1,5})(?:\.0+)?", re.I | re.A)
+# Spreadsheets and data frames write 1234567 as 1234567.0, 1,234,567 or 1.234567E+06.
+_PMID = re.compile(
+    r"(?:pmid:? ?)?(\d{1,18}|\d{1,3}(?:[, ']\d{3}){1,5}|\d{1,3}(?:\.\d{3}){2,5})(?:\.00?)?",
+    re.I | re.A,
+)
+_EXPONENT = re.compile(r"([1-9]\.(\d{1,17}))e\+?(\d\d?)", re.I | re.A)
 _YEAR = re.compile(r"(?<!\d)([12]),?(\d{3})", re.A)
 _DATE = re.compile(r"(\d{4})([-/. ]?)(\d\d?)\2(\d\d?)(?:[T ].*)?", re.A)
 # With the month in words, any order is plain.
@@ -45,8 +51,8 @@ class Broken(InputError):
         super().__init__(f"line {line}: {cause}")
 
 
-def too_long(line: int) -> Broken:
-    return Broken(line, f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MB")
+def too_long(line: int, limit: str = f"{MAX_RECORD_BYTES >> 20} MB") -> Broken:
+    return Broken(line, f"a record is over the limit of {limit}")
 
 
 def undecodable(line: int, error: UnicodeDecodeError) -> Broken:
@@ -68,6 +74,13 @@ def parse_each(
             yield BadRecord(f"{name}: line {line}: {error}")
         except UnicodeDecodeError as error:
             raise undecodable(line + error.object.count(b"\n", 0, error.start), error) from None
+
+
+def within_limit(raw: bytes) -> bytes:
+    """Guards a parser, whose memory is many times the size of its input."""
+    if len(raw) > MAX_PARSED_BYTES:
+        raise InputError(f"the record's content is over the limit of {MAX_PARSED_BYTES >> 20} MB")
+    return raw
 
 
 def usable(event: Event) -> Event:
@@ -100,8 +113,12 @@ def pmid_of(value: str | float | None) -> str:
     text = "" if value is None else str(value).strip()
     if text.isascii() and text.isdigit() and len(text) <= 18 and text[0] != "0":
         return text
-    if match := _PMID.fullmatch(text):
-        return match[1].replace(",", "")
+    text = unicodedata.normalize("NFKC", text[:100])
+    match = _EXPONENT.fullmatch(text)
+    if match and len(match[2]) != int(match[3]):
+        raise InputError(f"the PMID {text!r} may have been rounded; format its column as text")
+    if match := match or _PMID.fullmatch(text):
+        return str(int(re.sub(r"\D", "", match[1])))
     raise InputError(f"the PMID {excerpt(value)} is not a whole number" if text else "no PMID")
 
 
@@ -120,6 +137,7 @@ def date_of(text: str | None) -> str | None:
             return date.fromisoformat(text).isoformat()
         if match := _DATE.fullmatch(text.strip()):
             return date(int(match[1]), int(match[3]), int(match[4])).isoformat()
+        return datetime.strptime(text.strip(), "%d.%m.%Y").date().isoformat()
     except ValueError:
         pass
     words = re.sub(r"[-/., ]+", " ", text.strip())

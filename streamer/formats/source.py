@@ -11,7 +11,7 @@ from typing import Any
 
 import xxhash
 
-from streamer.citation import Event
+from streamer.citation import Citation, Event
 from streamer.errors import InputError, SettingsError
 from streamer.formats import detect, nlm, unpack
 from streamer.formats.record import BadRecord
@@ -56,15 +56,16 @@ class Source:
     def __iter__(self) -> Iterator[Event | BadRecord]:
         return self.items(detect.read)
 
-    def items(self, reader: Reader) -> Iterator[Event | BadRecord]:
+    def items(self, reader: Reader, *, need_text: bool = True) -> Iterator[Event | BadRecord]:
         first_bad, good = None, False
         for document in self.documents():
             with unpack.naming(document.name):
                 for item in reader(document):
                     if isinstance(item, BadRecord):
                         first_bad = first_bad or item
-                    else:
-                        good = True
+                    elif not good:
+                        textless = isinstance(item, Citation) and not (item.title or item.abstract)
+                        good = not (need_text and textless)
                     yield item
         if not good:
             cause = f" ({first_bad.message.removeprefix(f'{self.name}: ')})" if first_bad else ""
@@ -125,8 +126,12 @@ def _files(folder: Path) -> list[Path]:
         raise InputError(f"{error.filename}: {error.strerror}")
 
     walk = os.walk(folder, onerror=refuse, followlinks=True)
-    files = []
+    files, seen = [], set()
     for parent, folders, names in walk:
+        if (real := Path(parent).resolve()) in seen:  # A link may lead back.
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [Path(parent, name).relative_to(folder) for name in names]
     return nlm.in_order(files)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 
@@ -16,6 +16,7 @@ from streamer.formats.unpack import Document
 from streamer.mesh.descriptor import ID
 
 MAX_PREAMBLE = 30
+MAX_ROW_LINES = 500
 
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"}
@@ -36,7 +37,9 @@ def read(
     document: Document, header: tuple[int, str], check: Callable[[Event], Event]
 ) -> Iterator[Event | BadRecord]:
     rows = _rows(document, *header)
-    line, names = next(rows, (1, []))
+    line, names = next(rows, (1, None))
+    if names is None:
+        raise Broken(line, "a quote in the header is unclosed or misplaced")
     columns = {field: names.index(name) for field, name in recognise(names).items()}
     folded = [fold(name) for name in names]
     for index in columns.values():
@@ -45,7 +48,9 @@ def read(
     # PubMed's export before 2020 has one column for both: "Gait Posture.  2019".
     details = folded.index("shortdetails") if "shortdetails" in folded else None
 
-    def parse(row: list[str]) -> Event:
+    def parse(row: list[str] | None) -> Event:
+        if row is None:
+            raise InputError("a quote in this row is unclosed or misplaced")
         if any(row[len(names) :]):
             raise InputError(f"{len(row)} cells under {len(names)} columns; is a quote missing?")
         row += [""] * (len(names) - len(row))
@@ -59,36 +64,65 @@ def read(
     return record.parse_each(document.name, (row for row in rows if row[1] != names), parse)
 
 
-def _rows(document: Document, first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    line, size, last = first, 0, b""
-
-    def lines() -> Iterator[str]:
-        nonlocal size, last
-        for number, last in document.lines():
-            if (size := size + len(last)) > record.MAX_RECORD_BYTES:
-                raise record.too_long(line)
-            try:
-                if number >= first:
-                    yield last.decode().removeprefix("\ufeff")
-            except UnicodeDecodeError as error:
-                raise record.undecodable(number, error) from None
-
-    csv.field_size_limit(max(csv.field_size_limit(), record.MAX_RECORD_BYTES))
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
-    width = 0
+def _rows(document: Document, first: int, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+    """The rows that are not blank, from the header on. None stands for one with broken quotes."""
+    csv.field_size_limit(max(csv.field_size_limit(), record.MAX_PARSED_BYTES))
+    lines, width = _Lines(document, first), 0
     while True:
+        lines.taken.clear()
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        row: list[str] | None
         try:
-            row = next(reader, None)
-        except csv.Error as error:
-            raise Broken(line, f"a quote in this row is unclosed or misplaced ({error})") from None
-        if row is None:
+            row = next(reader)
+        except StopIteration:
             return
-        if len(row) < width and last.strip() and not last.endswith((b"\n", b"\r")):
+        except csv.Error:
+            lines.give_back()
+            # Much TSV is written with no quoting at all, so there a quote is text.
+            row = lines.taken[0][1].split("\t") if delimiter == "\t" else None
+        line, last = lines.taken[0][0], lines.taken[-1][1]
+        if len(row or ()) < width and last.strip() and not last.endswith(("\n", "\r")):
             raise Broken(line, "the file is truncated inside this row")
-        if any(cells := [cell.strip() for cell in row]):
+        if row is None:
+            yield line, None
+        elif any(cells := [cell.strip() for cell in row]):
             width = width or len(cells)
             yield line, cells
-        line, size = first + reader.line_num, 0
+
+
+class _Lines:
+    """Text lines that remember those of the current row, so that an open quote costs only one."""
+
+    def __init__(self, document: Document, first: int) -> None:
+        self.taken: list[tuple[int, str]] = []
+        self._size = 0
+        self._returned: list[tuple[int, str]] = []
+        self._fresh = islice(document.lines(), first - 1, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        if len(self.taken) >= MAX_ROW_LINES:
+            raise StopIteration
+        line, text = self._returned.pop() if self._returned else self._decode(*next(self._fresh))
+        self._size = len(text) + (self._size if self.taken else 0)
+        self.taken.append((line, text))
+        if self._size > record.MAX_PARSED_BYTES:
+            raise record.too_long(self.taken[0][0], f"{record.MAX_PARSED_BYTES >> 20} MB")
+        return text
+
+    def give_back(self) -> None:
+        """Returns all but the row's first line."""
+        self._returned += reversed(self.taken[1:])
+        del self.taken[1:]
+
+    @staticmethod
+    def _decode(line: int, raw: bytes) -> tuple[int, str]:
+        try:
+            return line, raw.decode().removeprefix("\ufeff")
+        except UnicodeDecodeError as error:
+            raise record.undecodable(line, error) from None
 
 
 def _fields(cells: dict[str, str]) -> Fields:

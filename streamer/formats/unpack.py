@@ -7,14 +7,14 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import PurePath
 from typing import IO, Any
 
-from isal import igzip, isal_zlib
+from isal import igzip_lib
 
 from streamer.errors import InputError
 from streamer.formats import nlm
@@ -24,16 +24,16 @@ BLOCK = 1 << 18
 HEAD = 4096
 MAX_LAYERS = 4
 
-_COMPRESSED: dict[bytes, Any] = {
-    b"\x1f\x8b": igzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+_COMPRESSED: dict[bytes, Callable[[], Any]] = {
+    b"\x1f\x8b": partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP),
+    b"BZh": bz2.BZ2Decompressor,
+    b"\xfd7zXZ": lzma.LZMADecompressor,
 }
 _DAMAGE: tuple[Any, ...] = (
     UnicodeError,
     EOFError,
     OSError,
-    isal_zlib.error,
+    igzip_lib.IsalError,
     lzma.LZMAError,
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -54,26 +54,40 @@ class Document:
         self.start = 0
         self.line = 1
         self._blocks = blocks
+        self._fault: Broken | None = None
 
     def more(self) -> bool:
         """Widens the window, which moves `start`. False at the document's end."""
-        parts = [self.data[self.start :]]
-        held, added = len(parts[0]), 0
+        held = len(self.data) - self.start
         if held > MAX_RECORD_BYTES:
             raise too_long(self.line)
+        # Growing in proportion keeps the rescans of a long record linear.
+        grown = len(self.peek(held + held // 4 + 1)) > held
+        if self._fault and not grown:
+            raise self._fault
+        return grown
+
+    def peek(self, size: int) -> bytes:
+        """The window, widened to at least `size` if there is that much.
+
+        A fault waits until the bytes before it have been used.
+        """
+        parts = [self.data[self.start :]]
+        held = len(parts[0])
         try:
-            # Growing in proportion keeps the rescans of a long record linear.
-            while added <= held // 4 and (block := next(self._blocks, None)) is not None:
+            while held < size and not self._fault:
+                if (block := next(self._blocks, None)) is None:
+                    break
                 parts.append(block)
-                added += len(block)
+                held += len(block)
         except _DAMAGE as error:
             line = self.line + sum(part.count(b"\n") for part in parts)
             if isinstance(error, UnicodeDecodeError):
-                line += error.object.count(b"\n", 0, error.start)
-                raise undecodable(line, error) from None
-            raise Broken(line, _damage(error)) from None
+                self._fault = undecodable(line + error.object.count(b"\n", 0, error.start), error)
+            else:
+                self._fault = Broken(line, _damage(error))
         self.data, self.start = b"".join(parts), 0
-        return added > 0
+        return self.data
 
     def take(self, end: int) -> bytes:
         taken = self.data[self.start : end]
@@ -111,20 +125,16 @@ def documents(
     if layer > MAX_LAYERS:
         raise InputError(f"{name}: archives are nested over the limit of {MAX_LAYERS} deep")
     try:
-        head = b""
-        read = partial(stream.read1, BLOCK)  # type: ignore[attr-defined]
-        while len(head) < HEAD and (block := read()):
-            head += block
-        whole = io.BufferedReader(_Resumed(head, stream))
-        if opener := next((o for magic, o in _COMPRESSED.items() if head.startswith(magic)), None):
-            yield from documents(name, opener(whole), encoding, layer + 1)
+        head, blocks = _with_head(stream)
+        if codec := next((c for magic, c in _COMPRESSED.items() if head.startswith(magic)), None):
+            yield from documents(name, _as_file(_expand(codec, blocks)), encoding, layer + 1)
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             if layer or not stream.seekable():
                 raise InputError(f"{name}: a zip archive can only be read from a file of its own")
             for member, inner in _zipped(name, stream):
                 yield from documents(f"{name}/{member}", inner, encoding, layer + 1)
         elif head[257:263] in (b"ustar\0", b"ustar "):
-            with tarfile.open(fileobj=whole, mode="r|") as tar:
+            with tarfile.open(fileobj=_as_file(blocks), mode="r|") as tar:
                 for entry in tar:
                     if entry.isfile() and not nlm.is_companion(PurePath(entry.name)):
                         inner = tar.extractfile(entry) or io.BytesIO()
@@ -132,7 +142,7 @@ def documents(
         else:
             if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 encoding = "utf-16"
-            blocks: Iterator[bytes] = chain([head.removeprefix(codecs.BOM_UTF8)], iter(read, b""))
+            blocks = chain([next(blocks).removeprefix(codecs.BOM_UTF8)], blocks)
             if encoding:
                 blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
             yield Document(name, blocks, recoded=bool(encoding))
@@ -160,14 +170,54 @@ def _damage(error: Exception) -> str:
     return f"the file is damaged or truncated ({error})"
 
 
-class _Resumed(io.RawIOBase):
-    """A stream with its first bytes put back, which a pipe cannot do by seeking."""
+def _with_head(stream: IO[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """A stream's first bytes, and all its blocks from the start, which a pipe cannot seek to."""
+    rest = iter(partial(stream.read1, BLOCK), b"")  # type: ignore[attr-defined]
+    head, fault = b"", None
+    try:
+        while len(head) < HEAD and (block := next(rest, None)):
+            head += block
+    except _DAMAGE as error:
+        fault = error
 
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def blocks() -> Iterator[bytes]:
+        yield head
+        if fault:
+            raise fault
+        yield from rest
+
+    return head, blocks()
+
+
+def _expand(codec: Callable[[], Any], blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Unlike a codec's file object, this gives all that comes before the cut in a cut file."""
+    state = codec()
+    for block in blocks:
+        while block or not (state.eof or state.needs_input):
+            if state.eof:  # Another stream may follow, perhaps after padding.
+                if not (block := block.lstrip(b"\0")):
+                    break
+                state = codec()
+            if expanded := state.decompress(block, BLOCK):
+                yield expanded
+            block = state.unused_data if state.eof else b""
+    if not state.eof:
+        raise EOFError("the compressed data ends early")
+
+
+def _as_file(blocks: Iterator[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Stream(blocks))
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._block = blocks, io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or int(self._rest.readinto1(buffer))  # type: ignore[attr-defined]
+        if size := self._block.readinto(buffer):
+            return size
+        self._block = io.BytesIO(next(self._blocks, b""))
+        return self._block.readinto(buffer)

@@ -12,12 +12,10 @@ from collections.abc import Collection, Iterator
 from lxml import etree
 
 from streamer.errors import InputError
-from streamer.formats.record import Broken, excerpt, squeeze
+from streamer.formats.record import Broken, excerpt, squeeze, within_limit
 from streamer.formats.unpack import Document
 
 Element = etree._Element
-
-MAX_PARSED_BYTES = 2 << 20
 
 _MARKUP = re.compile(
     rb"""<(?P<closing>/?)(?P<tag>[A-Za-z_][\w:.-]*+)(?:[^<>"']++|"[^<"]*+"|'[^<']*+')*+>"""
@@ -35,44 +33,57 @@ class Records:
     """The `tags` elements of a document, which stand alone or in any number of `roots`."""
 
     def __init__(
-        self, document: Document, roots: Collection[bytes], tags: Collection[bytes], expected: str
+        self,
+        document: Document,
+        roots: Collection[bytes],
+        tags: Collection[bytes],
+        expected: str,
+        *,
+        inline_markup: bool = True,
     ) -> None:
         self._document = document
         self._roots, self._tags, self._expected = roots, tags, expected
+        self.inside: list[bytes] = []
         self._encoding = "utf-8"
-        # PubMed's DTD, which is never read, may be all that declares this prefix.
-        self._namespaces = {b"xmlns:mml": b'"http://www.w3.org/1998/Math/MathML"'}
-        self._wrapper = b""
-        self._declare(b"")
+        self._wrapper = _wrapper(b"")
         self._parser = etree.XMLParser(
-            resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+            resolve_entities=False,
+            no_network=True,
+            remove_comments=True,
+            remove_pis=True,
+            remove_blank_text=not inline_markup,
+            collect_ids=False,
         )
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
-        document, root = self._document, None
+        document = self._document
         while markup := self._next_markup():
             tag, line = markup["tag"], document.line
             if tag in self._tags and not markup["closing"]:
                 yield line, document.take(self._end(markup))
                 continue
-            if tag in self._roots:
-                root = None if markup["closing"] or markup[0].endswith(b"/>") else tag
-                self._declare(markup[0])
+            if markup["closing"] and self.inside[-1:] == [tag]:
+                self.inside.pop()
+            elif tag in self.inside and not markup["closing"]:
+                raise Broken(line, f"a document begins here, but <{tag.decode()}> is still open")
+            elif tag in self._roots and not markup["closing"]:
+                if not self.inside:
+                    self._wrapper = _wrapper(markup[0])
+                if not markup[0].endswith(b"/>"):
+                    self.inside.append(tag)
             elif tag:
                 raise Broken(line, f"found {excerpt(_show(markup[0]))}, not {self._expected}")
             elif declared := _ENCODING.match(markup[0]):
                 self._use_encoding(declared[1].decode())
             document.take(markup.end())
-        if root:
-            raise Broken(document.line, f"the file is truncated: no </{root.decode()}>")
+        if self.inside:
+            raise Broken(document.line, f"the file is truncated: no </{self.inside[0].decode()}>")
 
     def parse(self, raw: bytes, skip: Collection[bytes] = ()) -> Element:
         """Parses a record, less the first element of each name in `skip`, given in file order."""
         if self._encoding != "utf-8":
             raw = raw.decode(self._encoding).encode()
-        kept = raw if _has_opaque(raw, 0, len(raw)) else _without(raw, skip)
-        if len(kept) > MAX_PARSED_BYTES:
-            raise InputError(f"the record's content is over {MAX_PARSED_BYTES >> 20} MB")
+        kept = within_limit(raw if _has_opaque(raw, 0, len(raw)) else _without(raw, skip))
         try:
             return etree.fromstring(self._wrapper + kept + b"</r>", self._parser)[0]
         except etree.XMLSyntaxError as error:
@@ -111,10 +122,6 @@ class Records:
             if not document.more():
                 raise Broken(document.line, f"the file is truncated inside this <{tag.decode()}>")
 
-    def _declare(self, root: bytes) -> None:
-        self._namespaces.update(_NAMESPACE.findall(root)[:20])
-        self._wrapper = b"<r %s>" % b" ".join(map(b"=".join, self._namespaces.items()))
-
     def _use_encoding(self, name: str) -> None:
         try:
             b"<".decode(name, "ignore")
@@ -129,6 +136,14 @@ def text_of(element: Element) -> str:
     if len(element):
         return squeeze(etree.tostring(element, method="text", encoding=str, with_tail=False))
     return squeeze(element.text or "")
+
+
+def _wrapper(root: bytes) -> bytes:
+    """An opening tag that lends the root's namespaces to a record parsed alone."""
+    # PubMed's DTD, which is never read, may be all that declares MathML's prefix.
+    namespaces = {b"xmlns:mml": b'"http://www.w3.org/1998/Math/MathML"'}
+    namespaces.update(_NAMESPACE.findall(root[:2000]))
+    return b"<r %s>" % b" ".join(map(b"=".join, namespaces.items()))
 
 
 def _boundary(data: bytes, tag: bytes, position: int) -> int | None:
@@ -152,7 +167,9 @@ def _without(raw: bytes, tags: Collection[bytes]) -> bytes:
     kept, position = [], 0
     for tag in tags:
         start = raw.find(b"<" + tag, position)
-        if start >= 0 and (end := raw.find(b"</" + tag + b">", start)) >= 0:
+        if start < 0 or raw[raw.find(b">", start) - 1] == ord("/"):
+            continue
+        if (end := raw.find(b"</" + tag + b">", start)) >= 0:
             kept.append(raw[position:start])
             position = end + len(tag) + 3
     kept.append(raw[position:])

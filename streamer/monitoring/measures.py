@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from scipy import sparse
 from streamer.monitoring.hierarchy import Hierarchy
 
 Floats = NDArray[np.float64]
+Figure = TypeVar("Figure", float, Floats)
 LabelSets = Sequence[Collection[str]]
 
 LEVEL = 0.05
@@ -27,8 +29,10 @@ class Scorecard:
         columns = {label: column for column, label in enumerate(labels)}
         truth, guess = _matrix(gold, columns), _matrix(predicted, columns)
         self.documents = len(gold)
+        self.gold, self.predicted = gold, predicted
         self._tables = [table.T for table in (truth.multiply(guess), truth, guess)]
-        hits, true, guessed = (table.sum(axis=0) for table in self._tables)
+        self._counts = np.array([table.sum(axis=0) for table in self._tables])
+        hits, true, guessed = self._counts
         self._averaged = {
             "accuracy": _ratio(hits, true + guessed - hits),
             **_scores("example", hits, true, guessed),
@@ -46,19 +50,27 @@ class Scorecard:
             self._averaged |= _scores("lca", *overlaps[:, 1].T)
 
     def measures(self) -> dict[str, float]:
-        weighted = self.weighted(np.ones((self.documents, 1)))
-        return {name: float(values[0]) for name, values in weighted.items()}
+        once = np.ones((self.documents, 1))
+        found = self.micro(once) | self.macro(once) | self.averaged(once)
+        return {name: float(values[0]) for name, values in found.items()}
 
-    def weighted(self, weights: Floats) -> dict[str, Floats]:
-        """Each measure once a column of `weights`, which says how often each document counts."""
+    # Each of these scores once a column of `weights`, which says how often each document counts.
+
+    def micro(self, weights: Floats) -> dict[str, Floats]:
+        return _scores("micro", *(self._counts @ weights))
+
+    def macro(self, weights: Floats) -> dict[str, Floats]:
         hits, true, guessed = (table @ weights for table in self._tables)
-        measures = _scores("micro", hits.sum(axis=0), true.sum(axis=0), guessed.sum(axis=0))
+        measures = {}
         for name, by_label in _scores("macro", hits, true, guessed).items():
             # As in BioASQ, precision is over the labels predicted; recall and F, over the gold's.
             present = guessed if name == "macro_precision" else true
             measures[name] = _ratio(by_label.sum(axis=0), (present > 0).sum(axis=0))
+        return measures
+
+    def averaged(self, weights: Floats) -> dict[str, Floats]:
         total = weights.sum(axis=0)
-        return measures | {name: each @ weights / total for name, each in self._averaged.items()}
+        return {name: each @ weights / total for name, each in self._averaged.items()}
 
 
 @dataclass(frozen=True)
@@ -77,30 +89,40 @@ def compare(
 ) -> dict[str, Difference]:
     """Scores both systems on the same resamples of the documents (a paired bootstrap).
 
-    The two-sided p-value is the share of resamples whose difference strays from the observed one
-    by at least the observed one's size.
+    The two-sided p-value is the share of resamples in which chance moves the difference by at
+    least its own size. Rare labels drop out of a resample, which makes the bootstrap too sure of
+    macro measures; for those, chance swaps the systems' predictions instead.
     """
     random, size = np.random.default_rng(seed), first.documents
+    observed = _gains(first.measures(), second.measures())
+    both = Scorecard([*first.gold, *second.gold], [*first.predicted, *second.predicted])
     step = min(64, max(1, _WEIGHTS_AT_ONCE // size))
-    batches = []
+    noise: dict[str, list[Floats]] = {name: [] for name in observed}
     for done in range(0, resamples, step):
         draws = random.integers(size, size=(min(step, resamples - done), size))
         weights = np.stack([np.bincount(d, minlength=size) for d in draws], 1, dtype=np.float64)
-        before, after = first.weighted(weights), second.weighted(weights)
-        batches.append({name: after[name] - before[name] for name in before})
-    # However alike n documents are, all of them favour one system by chance this often.
-    floor = 0.5 ** (size - 1)
-    differences, baseline = {}, first.measures()
-    for name, figure in second.measures().items():
-        observed = figure - baseline[name]
-        resampled = np.concatenate([batch[name] for batch in batches])
-        # Rare labels drop out of a resample, which shifts the macro measures.
-        resampled += observed - resampled.mean()
-        strays = np.sum(np.abs(resampled - observed) >= abs(observed) - 1e-12)
-        p_value = max(floor, float(strays + 1) / (resamples + 1))
-        low, high = np.quantile(resampled, [LEVEL / 2, 1 - LEVEL / 2]).tolist()
-        differences[name] = Difference(observed, low, high, p_value, p_value < LEVEL)
-    return differences
+        resampled = (card.micro(weights) | card.averaged(weights) for card in (first, second))
+        for name, gains in _gains(*resampled).items():
+            noise[name].append(gains - observed[name])
+        swaps = random.integers(2, size=weights.shape).astype(np.float64)
+        mixed = np.vstack([swaps, 1 - swaps])
+        for name, gains in _gains(both.macro(mixed), both.macro(1 - mixed)).items():
+            noise[name].append(gains)
+    return {
+        name: _judge(gain, np.concatenate(noise[name]), size) for name, gain in observed.items()
+    }
+
+
+def _gains(first: dict[str, Figure], second: dict[str, Figure]) -> dict[str, Figure]:
+    return {name: second[name] - first[name] for name in first}
+
+
+def _judge(gain: float, noise: Floats, documents: int) -> Difference:
+    as_large = int(np.sum(np.abs(noise) >= abs(gain) - 1e-12))
+    # By chance alone, all the documents favour one system this often.
+    p_value = max((as_large + 1) / (len(noise) + 1), 0.5 ** (documents - 1))
+    low, high = (gain + np.quantile(noise, [LEVEL / 2, 1 - LEVEL / 2])).tolist()
+    return Difference(gain, low, high, p_value, p_value < LEVEL)
 
 
 def _matrix(sets: LabelSets, columns: dict[str, int]) -> sparse.csr_array:

@@ -4,6 +4,7 @@ Each is one JSON object, in a JSON Lines file and in a Kafka message alike.
 """
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 
 class Citation(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
@@ -25,6 +26,10 @@ class Citation(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False
     @property
     def labelled(self) -> bool:
         return bool(self.mesh_ids or self.mesh_names)
+
+    def unlabelled(self) -> "Citation":
+        """The record as it was before it was indexed."""
+        return replace(self, mesh_names=(), mesh_ids=(), date_completed=None, indexing_method=None)
 
 
 class Deletion(Struct, frozen=True, gc=False):

@@ -3,12 +3,13 @@
 Commands import their machinery when they run, which keeps `--help` instant.
 """
 
+import logging
 import os
 import sys
 
 import typer
 
-from streamer.cli import files, qa, relations
+from streamer.cli import files, predict, qa, relations, replay
 from streamer.errors import StreamerError
 
 app = typer.Typer(
@@ -18,12 +19,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(replay.app)
+app.add_typer(predict.app)
 app.add_typer(files.app)
 app.add_typer(relations.app, name="relations")
 app.add_typer(qa.app, name="qa")
 
 
+class _Log(logging.Handler):
+    """Looks standard error up each time, since a progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
 def main() -> None:
+    # Members have a thread each and multiply small matrices, which BLAS threads only slow down.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s", handlers=[_Log()])
+    logging.getLogger("streamer").setLevel(logging.INFO)
     try:
         app()
     except BrokenPipeError:

@@ -1,6 +1,10 @@
 """One record of a MeSH release."""
 
+import re
+
 from msgspec import Struct
+
+ID = re.compile(r"[Dd](\d{6}|\d{9})")
 
 
 class Descriptor(Struct, frozen=True, array_like=True, gc=False):

@@ -1,0 +1,100 @@
+"""What members take and give: a run of citations as arrays, and ranked labels for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.citation import Event
+from streamer.mesh.vocabulary import Vocabulary
+from streamer.models.kernels import Array, inline, step
+from streamer.models.lexicon import Lexicon
+
+# What to do with a citation: predict it; predict and then learn it; learn its changed headings;
+# or take it out of the windows.
+PREDICT, LEARN, CORRECT, FORGET = range(4)
+TASK = np.dtype(
+    [
+        ("action", np.int64),
+        ("learnt", np.int64),  # How many citations the model has learnt before this one.
+        ("serial", np.int64),  # That count when this PMID was first learnt: its place in a window.
+        ("first", np.int64),  # Its true labels are `Tasks.labels[first:end]`.
+        ("end", np.int64),
+    ]
+)
+CONTEXT = np.dtype(
+    [("journal", np.int64), ("year", np.int64), ("tokens", np.int64), ("title", np.int64)]
+    + [("matches", np.int64), ("novelty", np.float64)]
+)
+
+
+class Tasks(NamedTuple):
+    tasks: Array
+    labels: Array
+
+
+class Documents(NamedTuple):
+    """Hashed tf-idf vectors of unit length. Features below `words` are single stems."""
+
+    starts: Array
+    features: Array
+    values: Array
+    in_title: Array
+    context: Array
+    matches: Array  # (citations, MAX_MATCHES)
+    words: int
+    tune: Array
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Citations in stream order. The vocabulary may already hold labels of later ones."""
+
+    events: Sequence[Event]
+    todo: Tasks
+    documents: Documents
+    lexicon: Lexicon
+    vocabulary: Vocabulary
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+
+class Ranking(NamedTuple):
+    """For each citation `sizes` labels, best first, of which the first `chosen` are predicted."""
+
+    labels: Array
+    scores: Array  # Between 0 and 1.
+    sizes: Array
+    chosen: Array
+    evidence: Array  # (citations, labels, any): what else `fused` should know of each label.
+
+
+def new_ranking(citations: int, width: int, evidence: int = 0) -> Ranking:
+    return Ranking(
+        np.zeros((citations, width), np.int32),
+        np.zeros((citations, width), np.float32),
+        np.zeros(citations, np.int32),
+        np.zeros(citations, np.int32),
+        np.zeros((citations, width, evidence), np.float32),
+    )
+
+
+@inline
+def truth(todo: Tasks, i: int) -> Array:
+    return todo.labels[todo.tasks[i].first : todo.tasks[i].end]
+
+
+@step
+def holds(labels: Array, label: int) -> bool:
+    found = False
+    for i in range(len(labels)):
+        found |= labels[i] == label
+    return found
+
+
+@step
+def in_window(task: Array, size: int) -> bool:
+    """Whether a corrected or deleted citation is still among the last `size` learnt."""
+    return task.serial >= task.learnt - size

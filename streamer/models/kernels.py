@@ -1,0 +1,146 @@
+"""How hot loops are compiled, and the small ones that all members share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+from xxhash import xxh32_hexdigest
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba keys its cache on a kernel's own file, and would miss a change in one that it calls.
+_SHARED = xxh32_hexdigest(
+    b"".join(
+        Path(__file__).with_name(f"{name}.py").read_bytes()
+        for name in ("batch", "kernels", "lexicon", "network", "rows", "text")
+    )
+)
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a loop that Python calls. It is cached on disk, and releases the GIL."""
+    function.__qualname__ += _SHARED
+    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def step(function: Function) -> Function:
+    """Compiles a part of a kernel. It cannot allocate, so it need not count references."""
+    return cast(Function, njit(_nrt=False, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compiles a function into its callers, so that it can hand them a view of an array."""
+    return cast(Function, njit(inline="always", **_OPTIONS)(function))
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], index, types.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep, data
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [x.type for x in (address, *flags)])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, *flags])
+
+    return types.void(array, index), generate
+
+
+# Starts loading `array.flat[index]`. The tables are far larger than the processor's caches.
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+
+
+@step
+def mix(a: int, b: int) -> Any:
+    """A 32-bit hash of two integers."""
+    x = (np.uint64(a) * np.uint64(0x9E3779B97F4A7C15)) ^ np.uint64(b)
+    x = (x ^ (x >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(x >> np.uint64(32))
+
+
+@step
+def uniform(a: int, b: int) -> Any:
+    """A random number in [0, 1) that depends on two counts alone, so there is no state to save."""
+    return mix(a, b) / 2.0**32
+
+
+@step
+def sigmoid(x: float) -> Any:
+    return np.float32(1) / (np.float32(1) + np.exp(np.float32(-x)))
+
+
+@step
+def _above(values: Array, value: float) -> int:
+    count = np.int32(0)
+    for i in range(len(values)):
+        count = np.int32(count + (values[i] > value))
+    return np.int64(count)
+
+
+@step
+def best(scores: Array, floor: float, out: Array, work: Array) -> int:
+    """Fills `out` with the places of the highest scores above `floor`, and returns how many.
+
+    Best first; of equal scores, the earlier. `work` comes from `workspace`. Heaps and sorts
+    stall on branches, so this bounds the scores with vectorised maxima and ranks by counting.
+    """
+    wanted, total = len(out), len(scores)
+    values, places = work[0], work[1]
+    lanes = (2 * wanted + 31) // 32 * 32
+    bound = np.float32(floor)
+    if total > 2 * lanes:
+        tops = values[:lanes]
+        tops[:] = bound
+        for start in range(0, total, lanes):
+            part = scores[start : start + lanes]
+            for i in range(len(part)):
+                tops[i] = part[i] if part[i] > tops[i] else tops[i]
+        for i in range(lanes):
+            if tops[i] > bound and _above(tops, tops[i]) >= wanted:
+                bound = tops[i]
+        if bound == floor and _above(tops, bound) > wanted:
+            bound = np.float32(np.inf)  # Ties hide the bound: take the lowest lane that counts.
+            for i in range(lanes):
+                if floor < tops[i] < bound:
+                    bound = tops[i]
+    count = 0
+    for start in range(0, total, 64):
+        part = scores[start : start + 64]
+        if _above(part, bound):
+            for i in range(len(part)):
+                values[count], places[count] = part[i], start + i
+                count += part[i] > bound
+    if count < wanted and bound > floor:
+        for i in range(total):
+            if scores[i] == bound and count < wanted:
+                values[count], places[count] = bound, i
+                count += 1
+    padded = (count + 63) // 64 * 64
+    values[count:padded] = -np.inf
+    out[:] = -1
+    for i in range(count):
+        rank = _above(values[:padded], values[i])
+        while rank < wanted and out[rank] >= 0:
+            rank += 1
+        if rank < wanted:
+            out[rank] = places[i]
+    return min(count, wanted)
+
+
+@kernel
+def workspace(size: int) -> Array:
+    """Room for `best` to rank up to `size` scores."""
+    return np.empty((2, size + 640), np.float32)

@@ -1,0 +1,276 @@
+"""`llda`: Labeled LDA (Ramage et al., 2009) over a sliding window.
+
+A label is a topic. Collapsed Gibbs sampling assigns each word of a citation to one of that
+citation's labels: on arrival, and again whenever the citation's turn comes round. Its counts
+are subtracted when it leaves. Inference is a few rounds of EM, as a fast stand-in for sampling.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.mesh.vocabulary import MAX_LABELS
+from streamer.models.batch import (
+    LEARN,
+    PREDICT,
+    Batch,
+    Documents,
+    Ranking,
+    Tasks,
+    new_ranking,
+    truth,
+)
+from streamer.models.cut import apply_cut, new_cut
+from streamer.models.features import MAX_FEATURES
+from streamer.models.kernels import Array, best, kernel, mix, step, uniform, workspace
+from streamer.models.member import Member, Upstream
+from streamer.models.rows import FULL, Rows, append, evict, find, new_rows, remove, span, warm
+from streamer.models.window import Window, new_window, place_of, store, strongest
+from streamer.settings import ModelSettings
+
+WIDTH = 32
+WORDS = 48
+CANDIDATES = 64
+UNASSIGNED = 255
+
+
+class Topics(NamedTuple):
+    counts: Rows  # By word: labels, with how often the word is assigned to each.
+    totals: Array  # By label: the words assigned to it.
+    uses: Array  # By label: the citations in the window that have it.
+    sums: Array  # The sum of `uses`, and one more than the highest label so far.
+    window: Window
+    assigned: Array  # For each word in the window: which of its citation's labels has it.
+    cut: Array
+
+
+class Scratch(NamedTuple):
+    slot_of: Array  # By label: its column in `table`, or 0.
+    table: Array
+    mass: Array
+    scale: Array
+    top: Array
+    order: Array
+    mixture: Array
+    work: Array
+
+
+class LabeledLDA(Member):
+    evidence = 1
+
+    def __init__(self, settings: ModelSettings) -> None:
+        size = settings.window_size
+        self.resampled = settings.llda_resampled
+        self.memory = Topics(
+            # Blocks are at least half full after `evict`, so it never drops a count.
+            new_rows(settings.features // 8, 3 * size * WORDS + 2 * MAX_LABELS, 1),
+            np.zeros(MAX_LABELS, np.float32),
+            np.zeros(MAX_LABELS, np.float32),
+            np.zeros(2, np.int64),
+            new_window(size, WORDS),
+            np.zeros((size, WORDS), np.uint8),
+            new_cut(),
+        )
+
+    def run(self, batch: Batch, upstream: Upstream) -> Ranking:
+        ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
+        while done < len(batch):
+            done = _run(self.memory, batch.todo, batch.documents, self.resampled, ranking, done)
+            if self.memory.counts.heap[FULL]:
+                evict(self.memory.counts)
+        apply_cut(self.memory.cut, batch.todo, ranking)
+        return ranking
+
+
+@step
+def _count(topics: Topics, word: int, label: int, change: int) -> bool:
+    counts = topics.counts
+    entry = find(counts, word, label)
+    if entry < 0:
+        entry = append(counts, word, label)
+        if entry < 0:
+            return False
+        counts.values[entry, 0] = 0
+    counts.values[entry, 0] += change
+    topics.totals[label] += change
+    if counts.values[entry, 0] == 0:
+        remove(counts, word, entry)
+    return True
+
+
+@step
+def _tabulate(counts: Rows, word: int, slot_of: Array, out: Array) -> None:
+    """A word's counts for the labels that have a slot. The rest fall into `out[0]`."""
+    start, end = span(counts, word)
+    labels, values = counts.keys[start:end], counts.values[start:end]
+    out[:] = 0
+    for k in range(len(labels)):
+        out[slot_of[labels[k]]] = values[k, 0]
+
+
+@step
+def sample(topics: Topics, place: int, seed: int, scratch: Scratch, T: Array) -> None:
+    """One Gibbs sweep over the citation in a place of the window."""
+    window, assigned = topics.window, topics.assigned[place]
+    words = window.features[place, : window.sizes[place]]
+    labels = window.labels[place, : window.label_counts[place]]
+    warm(topics.counts, words)
+    counts, own, cumulative = (
+        scratch.table[0, : len(labels) + 1],
+        scratch.mixture[0],
+        scratch.mixture[1],
+    )
+    for k in range(len(labels)):
+        scratch.slot_of[labels[k]], own[k] = k + 1, T[50] / len(labels)
+    for w in range(len(words)):
+        if assigned[w] != UNASSIGNED:
+            own[assigned[w]] += 1
+    for w in range(len(words)):
+        word, old, total = np.int64(words[w]), np.int64(assigned[w]), 0.0
+        _tabulate(topics.counts, word, scratch.slot_of, counts)
+        for k in range(len(labels)):
+            itself = k == old
+            likelihood = (counts[k + 1] - itself + T[51]) / (
+                topics.totals[labels[k]] - itself + T[52]
+            )
+            total += likelihood * (own[k] - itself)
+            cumulative[k] = total
+        draw, new = uniform(seed, w) * total, 0
+        for k in range(len(labels) - 1):
+            new += cumulative[k] <= draw
+        if new != old and _count(topics, word, np.int64(labels[new]), np.int64(1)):
+            assigned[w] = new
+            own[new] += 1
+            if old != UNASSIGNED:
+                _count(topics, word, np.int64(labels[old]), np.int64(-1))
+                own[old] -= 1
+    for label in labels:
+        scratch.slot_of[label] = 0
+
+
+@step
+def _tally(topics: Topics, place: int, change: int) -> None:
+    for label in topics.window.labels[place, : topics.window.label_counts[place]]:
+        topics.uses[label] += change
+        topics.sums[0] += change
+        topics.sums[1] = max(topics.sums[1], label + 1)
+
+
+@step
+def _forget(topics: Topics, place: int) -> None:
+    window = topics.window
+    warm(topics.counts, window.features[place, : window.sizes[place]])
+    for w in range(window.sizes[place]):
+        k = topics.assigned[place, w]
+        if k != UNASSIGNED:
+            _count(
+                topics,
+                np.int64(window.features[place, w]),
+                np.int64(window.labels[place, k]),
+                np.int64(-1),
+            )
+    topics.assigned[place, :] = UNASSIGNED
+    _tally(topics, place, np.int64(-1))
+
+
+@step
+def _propose(topics: Topics, words: Array, scratch: Scratch, T: Array) -> int:
+    """The labels that take most of the words under the prior alone, in `scratch.top`."""
+    counts, size = topics.counts, topics.sums[1]
+    mass, scale = scratch.mass[:size], scratch.scale[:size]
+    share, floor, smoothing = (
+        np.float32(T[53] / topics.sums[0]),
+        np.float32(T[54]),
+        np.float32(T[52]),
+    )
+    for label in range(size):
+        mass[label] = share * topics.uses[label] * np.float32(T[55])
+        scale[label] = (share * topics.uses[label] + floor) / (topics.totals[label] + smoothing)
+    for word in words:
+        start, end = span(counts, word)
+        labels, values = counts.keys[start:end], counts.values[start:end]
+        total = np.float32(T[56])
+        for k in range(len(labels)):
+            total += values[k, 0] * scale[labels[k]]
+        for k in range(len(labels)):
+            mass[labels[k]] += values[k, 0] * scale[labels[k]] / total
+    return best(mass, 0.0, scratch.top, scratch.work)
+
+
+@step
+def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int, T: Array) -> None:
+    warm(topics.counts, words)
+    size = _propose(topics, words, scratch, T)
+    labels, table = scratch.top[:size], scratch.table
+    prior, theta, taken = (
+        scratch.mixture[0, :size],
+        scratch.mixture[1, :size],
+        scratch.mixture[2, :size],
+    )
+    for k in range(size):
+        scratch.slot_of[labels[k]] = k + 1
+        prior[k] = T[53] * topics.uses[labels[k]] / topics.sums[0] + T[54]
+        theta[k] = prior[k] + scratch.mass[labels[k]]
+        taken[k] = 1 / (topics.totals[labels[k]] + T[52])
+    beta = np.float32(T[51])
+    for w in range(len(words)):
+        _tabulate(topics.counts, np.int64(words[w]), scratch.slot_of, table[w])
+        phi = table[w, 1:]
+        for k in range(size):
+            phi[k] = (phi[k] + beta) * taken[k]
+    for _ in range(int(T[57])):
+        taken[:] = 0
+        for w in range(len(words)):
+            phi, total = table[w, 1:], np.float32(T[56])
+            for k in range(size):
+                total += phi[k] * theta[k]
+            for k in range(size):
+                taken[k] += phi[k] * theta[k] / total
+        for k in range(size):
+            theta[k] = prior[k] + taken[k]
+    for k in range(size):
+        scratch.slot_of[labels[k]] = 0
+        theta[k] = (taken[k] + T[58] * prior[k] * (len(words) + T[59]) / 50) / (len(words) + T[60])
+    out.sizes[i] = best(theta, 0.0, scratch.order, scratch.work)
+    for rank in range(out.sizes[i]):
+        k = scratch.order[rank]
+        out.labels[i, rank], out.scores[i, rank] = labels[k], min(np.sqrt(theta[k]), 1)
+        out.evidence[i, rank, 0] = np.sqrt(taken[k])
+
+
+@kernel
+def _run(
+    topics: Topics, todo: Tasks, documents: Documents, resampled: int, out: Ranking, start: int
+) -> int:
+    T = documents.tune
+    scratch = Scratch(
+        np.zeros(MAX_LABELS, np.uint8),
+        np.empty((WORDS, CANDIDATES + 1), np.float32),
+        np.empty(MAX_LABELS, np.float32),
+        np.empty(MAX_LABELS, np.float32),
+        np.empty(CANDIDATES, np.int32),
+        np.empty(WIDTH, np.int32),
+        np.empty((3, CANDIDATES), np.float32),
+        workspace(MAX_LABELS),
+    )
+    values, picked = np.empty(MAX_FEATURES, np.float32), np.empty(int(T[61]), np.int32)
+    words, window = np.empty(WORDS, np.uint32), topics.window
+    for i in range(start, len(todo.tasks)):
+        task = todo.tasks[i]
+        size = strongest(documents, i, documents.words, picked, values, scratch.work)
+        if (task.action == PREDICT or task.action == LEARN) and topics.sums[0]:
+            for w in range(size):
+                words[w] = documents.features[picked[w]]
+            infer(topics, words[:size], scratch, out, i, T)
+        place = place_of(window, task)
+        if place >= 0:
+            _forget(topics, place)
+            store(window, place, documents, picked[:size], truth(todo, i))
+            _tally(topics, place, np.int64(1))
+            sample(topics, place, mix(task.learnt, np.int64(-1)), scratch, T)
+            for turn in range(resampled if task.action == LEARN else 0):
+                seed = mix(task.learnt, turn)
+                sample(topics, seed % min(task.learnt + 1, len(window.sizes)), seed, scratch, T)
+            if topics.counts.heap[FULL]:
+                return i + 1
+    return len(todo.tasks)

@@ -1,0 +1,117 @@
+"""Every setting, from arguments, the environment or a TOML file, in that order of precedence."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from streamer.errors import SettingsError
+
+MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "fused")
+# A row of the validation buffer has 16 bits a label: the truth, MULE, and the members.
+MAX_MEMBERS = 14
+CONFIG_FILE = "streamer.toml"
+
+
+def _split(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+class ModelSettings(BaseModel):
+    """What shapes a model. A state records these, and refuses others."""
+
+    members: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
+        MEMBERS, min_length=1, max_length=MAX_MEMBERS
+    )
+    memory: ByteSize = Field(ByteSize(4 * 10**9), ge=50 * 10**6, le=64 * 10**9)
+    window: int = Field(50_000, ge=1, le=65_535)
+    llda_resampled: int = Field(3, ge=0, le=100)
+    learn_automated: bool = True
+    adapt: bool = True
+    mule_baseline: str = "best"
+    mule_alpha: float = Field(0.1, gt=0, le=1)
+    mule_buffer: int = Field(10_000, ge=1, le=1_000_000)
+    mule_period: int = Field(2_000, ge=1)
+    mule_test: Literal["guarded", "mcnemar", "none"] = "guarded"
+    mule_criterion: Literal["micro_f", "label_f"] = "micro_f"
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        for name in self.members:
+            if name not in MEMBERS and ":" not in name:
+                raise ValueError(f"no member {name!r}: name {', '.join(MEMBERS)} or module:Class")
+            if self.members.count(name) > 1:
+                raise ValueError(f"member {name!r} is named twice")
+        if self.mule_baseline not in ("best", *self.members):
+            raise ValueError(f"mule_baseline {self.mule_baseline!r} is not among the members")
+        return self
+
+    @property
+    def features(self) -> int:
+        """How many buckets features are hashed into."""
+        return 1 << min(22, (self.memory // 128).bit_length() - 1)
+
+    @property
+    def window_size(self) -> int:
+        """The window, as far as a fifth of the budget holds it."""
+        return min(self.window, self.memory // 5 // 2_700)
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.memory // 2
+
+
+class Settings(BaseSettings, ModelSettings):
+    """The model's settings, and where things are."""
+
+    model_config = SettingsConfigDict(env_prefix="STREAMER_", env_ignore_empty=True)
+
+    state: Path | None = None
+    database_url: SecretStr | None = None
+    keep_snapshots: int = Field(2, ge=2)
+    keep_days: int = Field(7, ge=0)
+
+    def model(self) -> ModelSettings:
+        return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))
+
+    def chosen(self) -> dict[str, Any]:
+        """The model's settings that the user gave, rather than left to default."""
+        return self.model_dump(include=self.model_fields_set & set(ModelSettings.model_fields))
+
+
+Kind = TypeVar("Kind", bound=ModelSettings)
+
+
+def load_settings(given: Mapping[str, Any]) -> Settings:
+    """Settings from `given`, then `STREAMER_*`, then `$STREAMER_CONFIG` or ./streamer.toml."""
+    path, stored = Path(os.environ.get("STREAMER_CONFIG", CONFIG_FILE)), {}
+    if "STREAMER_CONFIG" in os.environ or path.exists():
+        try:
+            stored = tomllib.loads(path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise SettingsError(f"{path}: {error}") from None
+    stored = {key: v for key, v in stored.items() if not os.environ.get(f"STREAMER_{key.upper()}")}
+    return validated(Settings, {**stored, **given})
+
+
+def validated(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+    if unknown := values.keys() - kind.model_fields.keys():
+        raise SettingsError(f"there is no setting {min(unknown)!r}")
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+    place = f"setting {first['loc'][0]}: " if first["loc"] else ""
+    raise SettingsError(place + first["msg"].removeprefix("Value error, "))

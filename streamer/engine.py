@@ -20,6 +20,7 @@ from streamer.models import members, mule
 from streamer.models.indexer import Indexer, Plan, Result
 from streamer.models.kernels import Array
 from streamer.models.marks import Marks
+from streamer.monitoring.alarms import Alarm
 from streamer.settings import Settings
 from streamer.store.journal import Entry, Journal, Verdict
 from streamer.store.state import State
@@ -55,6 +56,7 @@ class Outcome:
     strides: list[Stride] = field(default_factory=list)
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     refused: list[tuple[int, str]] = field(default_factory=list)  # Which events, and why.
+    alarms: list[Alarm] = field(default_factory=list)
 
 
 class Engine:

@@ -26,7 +26,8 @@ CONVERT = """
 import atexit, pathlib, re, sys
 from streamer.cli import main
 status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1], file=sys.stderr))
+peak = lambda: re.search("VmHWM:[^0-9]*([0-9]+)", status.read_text())[1]
+atexit.register(lambda: print(peak(), file=sys.stderr))
 main()
 """
 

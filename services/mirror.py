@@ -176,7 +176,12 @@ class Mirror:
         """Only the last part of each link is used, so a listing cannot point elsewhere."""
 
         def attempt() -> list[str]:
-            links = re.findall(r"""href\s*=\s*["']?([^"'\s>]+)""", self._page(url), re.I)
+            page = self._page(url)
+            links = re.findall(r"""href\s*=\s*["']?([^"'\s>]+)""", page, re.I)
+            # An apology sent with status 200 must not pass for an empty folder.
+            words = re.sub(r"<[^<>]*>", "", page).strip()
+            if words and not links and not re.search("index of|listing", words, re.I):
+                raise _Unsound("the reply is not a list of files")
             return [link.rpartition("/")[2] for link in links]
 
         return self._retry(url, attempt)

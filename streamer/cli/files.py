@@ -1,5 +1,6 @@
 """Commands that work on files alone."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -138,6 +139,7 @@ def evaluate(
     names = [predicted] if other is None else [predicted, other]
     if [gold, *names].count("-") > 1:
         raise SettingsError("only one of the files can be standard input")
+    gc.disable()  # Millions of small containers and no cycles: collecting only takes time.
     skipped = Skipped()
     found = evaluation.evaluate(
         read_labels(gold, skipped),

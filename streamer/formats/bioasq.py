@@ -19,7 +19,7 @@ ARRAY = re.compile(
     % _SCALAR_FIELD,
     re.I,
 )
-_CLOSING = re.compile(rb"\](?:\s*+,\s*+%s)*+\s*+\}?" % _SCALAR_FIELD)
+_CLOSING = re.compile(rb"\](?:\s*+,\s*+%s)*+[\s,]*+\}?" % _SCALAR_FIELD)
 _GAP = re.compile(rb"[\s,]*+")
 _TOKEN = re.compile(rb'%s|[{}\[\]]|"[^\n]*+|\n(?=\{)' % _STRING)
 MAX_DEPTH = 256

@@ -36,10 +36,13 @@ def newest_release(names: Iterable[str]) -> str | None:
     return newest and newest[0]
 
 
+def is_hidden(path: PurePath) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+
+
 def is_companion(path: PurePath) -> bool:
     """Whether a file is hidden, or of a kind that lies beside citations and holds none."""
-    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-    return hidden or bool(_COMPANION.fullmatch(path.name))
+    return is_hidden(path) or bool(_COMPANION.fullmatch(path.name))
 
 
 def in_order(paths: Iterable[AnyPath]) -> list[AnyPath]:

@@ -156,6 +156,7 @@ def _zipped(name: str, stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
             members = [PurePath(entry) for entry in archive.namelist() if not entry.endswith("/")]
             if PurePath("[Content_Types].xml") in members:
                 raise InputError(f"{name}: this is an Office document; save it as CSV (UTF-8)")
+            members = [member for member in members if not nlm.is_hidden(member)]
             members = members if len(members) == 1 else nlm.in_order(members)
             for member in map(PurePath.as_posix, members):
                 with archive.open(member) as inner:

@@ -95,7 +95,7 @@ def test_files_are_listed_in_order_and_a_new_baseline_supersedes_them(server, mi
 )
 def test_a_sound_copy_comes_despite_faults(server, mirror, target, faults):
     server.faults[target] += faults
-    server.faults["/baseline/"] += [500, "cut"]
+    server.faults["/baseline/"] += [500, "cut", "garble"]
     assert mirror.download(mirror.listing()[0]).read_bytes() == server.files[FIRST]
     assert not server.faults[target]
 

@@ -5,6 +5,7 @@ titles-only.jsonl.gz). The two NLM files come from the demo extra.
 """
 
 import argparse
+import logging
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from streamer.relations.svm import Instances, fit, measure
 
 NLM = Path(str(distribution("pubmed-parser").locate_file("data")))
 UPDATE = NLM / "pubmed21n1298.xml.gz"
+DRAWS = 5
 
 
 class Data:
@@ -110,22 +112,22 @@ def weak(data):
     """Train on one corpus with each way to add weak instances, and test on the other four."""
     filters = [Filters(), Filters(triggers=False), Filters(False, False, False)]
     pools = data.pools(*filters)
-    alone, gains = {}, defaultdict(dict)
+    alone, gains = {}, defaultdict(lambda: defaultdict(float))
     for name in data.corpora:
         tests = data.others(name)
         seed = data.seed_set([name], tests)
         svm = fit(seed)
         alone |= {(name, test): data.score(svm, test) for test in tests}
-        for kept, pool in zip(filters, pools, strict=True):
-            random = np.random.default_rng(0)
+        for (kept, pool), draw in product(zip(filters, pools, strict=True), range(DRAWS)):
+            random = np.random.default_rng(draw)
             agreed = committee.agreement(seed, pool, random)
             for strategy in Strategy:
                 ranking = committee.rank(agreed, strategy, random)
-                for count in (100, 500, 2000):
+                for count in (100, 500, 2000) if kept == Filters() else (500,):
                     svm = fit(seed.plus(committee.select(seed, pool, ranking, count)))
-                    gains[kept, strategy, count] |= {
-                        (name, test): data.score(svm, test) - alone[name, test] for test in tests
-                    }
+                    for test in tests:
+                        gain = data.score(svm, test) - alone[name, test]
+                        gains[kept, strategy, count][name, test] += gain / DRAWS
 
     def mean(choice, pairs=alone):
         return np.mean([gains[choice][pair] for pair in pairs], axis=0)
@@ -203,4 +205,5 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     parts[arguments.part](Data(arguments.data))

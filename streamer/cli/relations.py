@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from streamer.cli.options import AsJson, Files
 from streamer.errors import SettingsError
 from streamer.relations.options import Filters, Selection, Strategy
 
@@ -30,7 +31,6 @@ def _files(text: str, *names: str) -> Any:
 
 
 Model = Annotated[Path, typer.Option(metavar="DIR", help="The model's folder.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Threshold = Annotated[
     float, typer.Option(callback=_finite, help="A pair interacts if its score is above this.")
 ]
@@ -69,7 +69,7 @@ class Command(TyperCommand):
 @app.command(cls=Command)
 def train(
     corpora: Annotated[
-        list[Path], typer.Argument(metavar="CORPUS...", help="Corpora in the unified PPI format.")
+        list[Path], typer.Argument(metavar="CORPUS", help="Corpora in the unified PPI format.")
     ],
     model: Model,
     citations: Annotated[list[Path] | None, CITATIONS] = None,
@@ -101,9 +101,7 @@ def train(
 
 @app.command(cls=Command)
 def extract(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Citation files or folders, or -.")
-    ],
+    files: Files,
     model: Model,
     dictionary: Annotated[Path | None, DICTIONARY] = None,
     threshold: Threshold = 0.0,
@@ -127,7 +125,7 @@ def evaluate(
     corpus: Annotated[Path, typer.Argument(help="A corpus in the unified PPI format.")],
     model: Model,
     threshold: Threshold = 0.0,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure a model on a corpus's annotated pairs."""
     import msgspec
@@ -155,7 +153,7 @@ def experiment(
     triggers: Triggers = Filters.triggers,
     negation: Negation = Filters.negation,
     enumerations: Enumerations = Filters.enumerations,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compare the strategies: plot scores against instances added, and test against random."""
     import msgspec

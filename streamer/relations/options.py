@@ -26,6 +26,6 @@ class Filters:
 
 @dataclass(frozen=True)
 class Selection:
-    strategy: Strategy = Strategy.NOISE_10
-    count: int = 500
+    strategy: Strategy = Strategy.NOISE_01
+    count: int = 100
     seed: int = 0

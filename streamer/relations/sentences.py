@@ -33,10 +33,10 @@ class Pair(Struct, frozen=True):
     interacts: bool = False
 
 
-_ABBREVIATIONS = ("al", "approx", "ca", "cf", "Dr", "Fig", "Figs", "No", "sp", "spp", "St", "vs")
+_ABBREVIATIONS = "al approx ca cf Dr Fig Figs No ref refs sp spp St vs"
 _BOUNDARY = re.compile(
     r"[.!?]"
-    + "".join(rf"(?<!\b{word}\.)" for word in _ABBREVIATIONS)
+    + "".join(rf"(?<!\b{word}\.)" for word in _ABBREVIATIONS.split())
     + r"(?<!\b[A-Za-z]\.[A-Za-z]\.)"  # e.g., i.v., U.S.
     + r"""["')\]”]*(\s+)"""
     # A sentence may open with p53, mTOR or β-catenin, but "E. coli" goes on.

@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from unicodedata import normalize
 
 from streamer.errors import InputError
 from streamer.formats import Source
@@ -29,7 +30,7 @@ def read_rows(path: Path) -> list[list[str]]:
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in sample))
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
     try:
-        rows = [[cell.strip() for cell in row] for row in reader]
+        rows = [[normalize("NFC", " ".join(cell.split())) for cell in row] for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from None
     rows = [row for row in rows if len(row) - row.count("") > 1]

@@ -67,7 +67,7 @@ def test_sentences():
     sentences = [
         "Ito et al. (2001) grew E. coli, e.g. K12, at pH 7.4 (Fig. 2).",
         "p53 was lost vs. Control.",
-        "Why?",
+        "Why (ref. 3)?",
         "β-catenin binds protein A.",
         "mTOR does not",
     ]
@@ -80,6 +80,7 @@ def test_sentences():
     [
         "7\tTP53\n7\tp53\n",
         "7,TP53,p53\n",
+        "7\u00a0,TP53\u00a0,p53\n",
         "\ufeffMy genes;;\r\n\r\nName;ID;Synonyms\r\n TP53 ;7;p53\r\n;;\r\n",
         "HGNC ID\tApproved symbol\tAlias symbols\n7\tTP53\tp53\n",
         'id,label\n7,"TP53|p53"\n',

@@ -3,11 +3,10 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime
 from time import monotonic
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -22,8 +21,12 @@ from streamer.models.kernels import Array
 from streamer.models.marks import Marks
 from streamer.monitoring.alarms import Alarm
 from streamer.settings import Settings
+from streamer.store import history
 from streamer.store.journal import Entry, Journal, Verdict
 from streamer.store.state import State
+
+if TYPE_CHECKING:
+    from streamer.monitoring.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,8 @@ class Stride:
     # For each of those: labels right, predicted and true as published, or zeros if it was not.
     published: Array
     publishing: Sequence[int] = ()  # The rows of `result` to publish.
+    # By place in the log, unless MULE's are published now: the labels published earlier, or None.
+    earlier: dict[int, bytes | None] = field(default_factory=dict)
 
     def predictions(self) -> Iterator[Prediction]:
         return self.result.predictions(self.publishing)
@@ -125,6 +130,7 @@ class Engine:
                     break
             last = done == len(events)
             outcome.strides.append(self._stride(journal, intake, meanwhile if last else None))
+            outcome.alarms += self._watch(journal, outcome.strides[-1])
             outcome.verdicts += intake.verdicts
             if self.indexer.learnt == due:
                 self._record_routing(journal, self._route(journal))
@@ -139,6 +145,7 @@ class Engine:
         changes, self._ahead = self.indexer.load_mesh(release), True
         self.position += 1
         self._append(journal, [Entry(self.position, Verdict.MESH, -1, False, release)])
+        history.name_labels(journal.connection, self.indexer.vocabulary)
         return changes
 
     def record_published(self, journal: Journal, predictions: Sequence[Prediction]) -> None:
@@ -152,18 +159,26 @@ class Engine:
                 added.setdefault(int(prediction.pmid), labels.tobytes())
         journal.publish(added, (), self.seen)
 
-    def checkpoint(self, keep_until: datetime | None = None) -> None:
+    def checkpoint(self) -> None:
         """Writes a snapshot, if anything has been logged since the last."""
         if self.frozen or self.position == self.saved_position:
             return
         if self._ahead:
             raise StateError("the model is ahead of its log, so it cannot be saved")
+        self.write_history()
         if self.state.durable:
-            self.state.save(self.position, self.indexer.learnt, self.memory(), keep_until)
+            self.state.save(self.position, self.indexer.learnt, self.memory())
         else:
             with self.state.transaction() as journal:
                 self.state.prune(journal, self.position, self.indexer.learnt)
         self.saved_position, self.unsaved_seconds = self.position, 0.0
+
+    def write_history(self) -> None:
+        """Brings the histories up to the last citation, and not only to the last full window."""
+        if self.monitor:
+            unfinished = self.monitor.unfinished(self.indexer.vocabulary)
+            with self.transaction() as journal:
+                history.catch_up(journal.connection, unfinished, self.indexer.vocabulary)
 
     def checkpoint_if_due(self) -> None:
         if self.unsaved_seconds > RELEARNING_SECONDS:
@@ -175,8 +190,14 @@ class Engine:
         connection = self._stack.enter_context(self.state.database.engine.connect())
         self.frozen, self._frozen_journal = True, Journal(connection)  # It is never committed.
 
+    def rewind(self, journal: Journal) -> None:
+        """Recovers anew, inside a transaction that has cut the log and its snapshots short."""
+        self._recover(True, journal)
+        self._ahead = True
+
     def memory(self) -> dict[str, Any]:
-        return {"seen": self.seen, "indexer": self.indexer.state()}
+        watched = self.monitor and self.monitor.state()
+        return {"seen": self.seen, "indexer": self.indexer.state(), "monitor": watched}
 
     def _stride(
         self, journal: Journal, intake: Intake, then: Callable[[], object] | None
@@ -204,6 +225,14 @@ class Engine:
             entries, result, scored, result.marks(wanted), np.zeros((len(scored), 3), np.int32)
         )
 
+    def _watch(self, journal: Journal, stride: Stride) -> list[Alarm]:
+        assert self.monitor
+        records = self.monitor.add(stride.entries, stride.marks, stride.earlier, self.indexer)
+        history.write(journal.connection, records, self.indexer.vocabulary)
+        if self.state.durable and not self.frozen:
+            history.settle(journal.connection, stride.earlier)
+        return records.alarms
+
     def _append(self, journal: Journal, entries: Sequence[Entry]) -> None:
         if self.state.durable and not self.frozen:
             journal.append(entries)
@@ -219,9 +248,12 @@ class Engine:
             if (pmid := int(events[row].pmid)) not in stored:
                 added.setdefault(pmid, packed[2 * starts[row] : 2 * starts[row + 1]])
         settled, direct = [], []
+        places = [entry.position for entry in stride.entries if entry.verdict == Verdict.NEW]
         for k, row in enumerate(intake.scored):
             pmid = int(events[row].pmid)
             first = added.pop(pmid, stored.get(pmid))
+            if first is not None or not intake.publish:
+                stride.earlier[places[k]] = first
             if first is not None:
                 predicted = np.frombuffer(first, "<u2").tolist()
                 true = labels[tasks[row]["first"] : tasks[row]["end"]].tolist()
@@ -266,16 +298,17 @@ class Engine:
         journal.add_routing(self.indexer.learnt, names[routing.baseline], len(routing.moves), rows)
         journal.expire(self.seen - PATIENCE)
 
-    def _recover(self, write: bool) -> None:
+    def _recover(self, write: bool, within: Journal | None = None) -> None:
         """Loads the newest sound snapshot, and relearns the log after it."""
         self.indexer, self.seen = Indexer(self.settings), 0
         self.unsaved_seconds, self._ahead = 0.0, False
-        with self.state.transaction() as journal:
+        with nullcontext(within) if within else self.state.transaction() as journal:
             self.position, memory = self.state.newest(journal)
             self.saved_position, behind = self.position, journal.last_position() - self.position
             if memory:
                 self.seen = memory["seen"]
                 self.indexer.restore(memory["indexer"], learning=write or behind > 0)
+            self.monitor = _monitor(self.settings.members, memory) if write else None
             if behind > 0:
                 log.info("relearning the %s events since the last snapshot", f"{behind:,}")
             started = monotonic()
@@ -300,7 +333,19 @@ class Engine:
                 scored.append(len(plan.events))
             if entry.verdict in ACTIONS:
                 self.indexer.plan(plan, ACTIONS[entry.verdict], entry.event, entry.serial)
-        self._score(taken, self.indexer.run(plan), scored)
+        marks = self._score(taken, self.indexer.run(plan), scored).marks
+        if self.monitor:
+            earlier = history.settled_after(journal.connection, self.position, len(taken))
+            self.monitor.add(taken, marks, earlier, self.indexer)
         self.position = taken[-1].position
         if self.indexer.learnt == due:
             self._route(journal)
+
+
+def _monitor(members: tuple[str, ...], memory: Any) -> "Monitor":
+    from streamer.monitoring.monitor import Monitor  # Predicting has no need of it.
+
+    monitor = Monitor(members)
+    if memory:
+        monitor.restore(memory["monitor"])
+    return monitor

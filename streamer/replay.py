@@ -17,6 +17,7 @@ from streamer.errors import InputError
 from streamer.formats import BadRecord, Source, jsonl
 from streamer.formats.mesh import read_descriptors
 from streamer.formats.selection import day_of
+from streamer.monitoring.alarms import Alarm
 from streamer.monitoring.scoreboard import Scoreboard, period_of
 from streamer.store.journal import Journal, Offset
 
@@ -65,6 +66,7 @@ class Replay:
     def __post_init__(self) -> None:
         self.scores = Scoreboard(self.engine.settings.members)
         self.counts: Counter[str] = Counter()
+        self.alarms: list[Alarm] = []
         with self.engine.transaction() as journal:
             self._offsets = journal.offsets()
 
@@ -101,6 +103,7 @@ class Replay:
             **self.scores.whole(),
             "last": self.scores.last(),
             "windows": self.scores.windows(),
+            "alarms": self.alarms,
         }
 
     def _deliver(
@@ -134,6 +137,7 @@ class Replay:
         for index, cause in outcome.refused:
             self._refuse(BadRecord(f"{carrying[index].source.name}: {cause}"))
         self._score(outcome)
+        self.alarms += outcome.alarms
         last = {record.key: record for record in records if record.key}
         offsets = {key: Offset(r.source.name, r.taken, r.complete) for key, r in last.items()}
         if output:

@@ -14,7 +14,7 @@ _MICRO = """
     2.0 * hits / NULLIF(predicted + actual, 0) AS {0}f"""
 _VIEWS = {
     "drift_quality": f"""
-        SELECT w.position, w.day, w.recorded_at, split, part, member, citations,
+        SELECT w.scored, w.position, w.day, w.recorded_at, split, part, member, citations,
             hits, predicted, actual, {_MICRO.format("micro_")},
             precision_sum / NULLIF(labels, 0) AS macro_precision,
             recall_sum / NULLIF(labels, 0) AS macro_recall,

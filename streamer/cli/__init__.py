@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from streamer.cli import files, predict, qa, relations, replay
+from streamer.cli import drift, files, kafka, mesh, predict, qa, relations, replay, rollback, serve
 from streamer.errors import StreamerError
 
 app = typer.Typer(
@@ -22,6 +22,11 @@ app = typer.Typer(
 app.add_typer(replay.app)
 app.add_typer(predict.app)
 app.add_typer(files.app)
+app.add_typer(kafka.app)
+app.add_typer(rollback.app)
+app.add_typer(serve.app, name="serve")
+app.add_typer(mesh.app, name="mesh")
+app.add_typer(drift.app, name="drift")
 app.add_typer(relations.app, name="relations")
 app.add_typer(qa.app, name="qa")
 

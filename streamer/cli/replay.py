@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from streamer.cli.drift import print_events
 from streamer.cli.files import Skipped, counted, say
 from streamer.cli.options import (
     AsJson,
@@ -165,8 +166,12 @@ def _print_report(report: dict[str, Any]) -> None:
     records = ", ".join(f"{count:,} {kind}" for kind, count in report["records"].items() if count)
     print(f"Records: {records}, in {report['seconds']:.1f} s.")
     print(f"The model has learnt {counted(report['learnt'], 'citation')}.")
-    if not report["citations"]:
-        return
+    if report["citations"]:
+        _print_quality(report)
+    print_events(report["alarms"])
+
+
+def _print_quality(report: dict[str, Any]) -> None:
     parts, options = (report, report["last"]), report["options"]
     whole, last = f"all {report['citations']:,}", f"last {report['last']['citations']:,}"
     print(f"\n{whole:>36}{last:>24}")

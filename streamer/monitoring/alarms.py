@@ -1,6 +1,6 @@
 """What the monitor raises. An alarm is the same JSON object in a query and in a Kafka message."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -18,6 +18,18 @@ class Mover(Struct, frozen=True):
     name: str
     before: float
     after: float
+
+
+class Finding(NamedTuple):
+    """An alarm as a detector gives it, with `at` and `since` in the citations that it has read."""
+
+    kind: Kind
+    at: int
+    since: int
+    summary: str
+    movers: list[Mover]
+    before: float | None = None
+    after: float | None = None
 
 
 class Alarm(Struct, frozen=True):

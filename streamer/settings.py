@@ -81,7 +81,26 @@ class Settings(BaseSettings, ModelSettings):
     state: Path | None = None
     database_url: SecretStr | None = None
     keep_snapshots: int = Field(2, ge=2)
-    keep_days: int = Field(7, ge=0)
+    keep_days: int = Field(7, ge=0, le=36_500)
+    lease_seconds: float = Field(10, ge=1, le=3_600)
+
+    kafka_brokers: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
+        ("127.0.0.1:9092",), min_length=1
+    )
+    kafka_prefix: str = Field("", pattern=r"^[A-Za-z0-9._-]{0,100}$")
+    kafka_citations_topic: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,249}$")
+    kafka_partitions: int = Field(6, ge=1, le=10_000)
+    kafka_replicas: int | None = Field(None, ge=1, le=100)
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_sasl_username: str | None = None
+    kafka_sasl_password: SecretStr | None = None
+    kafka_ssl_cafile: Path | None = None
+    kafka_ssl_certfile: Path | None = None
+    kafka_ssl_keyfile: Path | None = None
+    kafka_ssl_password: SecretStr | None = None
+    health_host: str = "127.0.0.1"
+    health_port: int | None = Field(None, ge=0, le=65_535)
 
     def model(self) -> ModelSettings:
         return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))

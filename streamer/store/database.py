@@ -1,12 +1,12 @@
 """Connections, migrations and bulk writes, for SQLite and Postgres alike."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from streamer import migrations
 from streamer.errors import SettingsError, StateError
@@ -16,31 +16,42 @@ FILE = "streamer.db"
 _MIGRATIONS = Path(migrations.__file__).parent
 # Migrations are named after their revisions, so the newest is known without loading Alembic.
 _REVISIONS = sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/v*.py"))
+# Left to itself, libpq waits for hours on a server that has vanished. A URL may override these.
+_PATIENCE = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
+
+
+class Unavailable(StateError):
+    """The database cannot be reached or used just now."""
 
 
 class Database:
-    def __init__(self, settings: Settings, folder: Path) -> None:
-        try:
-            named = settings.database_url and sa.make_url(settings.database_url.get_secret_value())
-            url = named or sa.URL.create("sqlite", database=str(folder / FILE))
-            self.engine = sa.create_engine(url)
-        except (ArgumentError, ValueError):
-            raise SettingsError(
-                "setting database_url: not a URL like postgresql://HOST/NAME"
-            ) from None
+    def __init__(self, settings: Settings, folder: Path, *, write: bool = False) -> None:
+        url = _url(settings, folder)
         self.embedded = url.get_backend_name() == "sqlite"
-        self.name = str(url.database if self.embedded else url)
-        if self.embedded:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
-            sa.event.listen(self.engine, "begin", lambda c: c.exec_driver_sql("BEGIN"))
+        # A password may also stand in the query.
+        self.name = str(url.database if self.embedded else url.set(query={}))
+        self.engine = _sqlite(url) if self.embedded else _postgres(url, write)
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
+        """A reader sees the database as it was at its first query."""
+        with self.failures(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """Words the driver's errors in one line."""
         try:
-            with self.engine.begin() as connection:
-                yield connection
+            yield
         except DBAPIError as error:
-            raise StateError(f"{self.name}: {str(error.orig).splitlines()[0]}") from error
+            away = isinstance(error, OperationalError | InterfaceError) and not self.embedded
+            cause = str(error.orig).partition("\n")[0]
+            raise (Unavailable if away else StateError)(f"{self.name}: {cause}") from error
 
     def revision(self) -> str | None:
         with self.transaction() as connection:
@@ -69,10 +80,74 @@ class Database:
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Adds whole rows of plain values, several times as fast as `Table.insert` does."""
-    if rows:
-        mark = "?" if connection.dialect.name == "sqlite" else "%s"
-        marks = ", ".join([mark] * len(table.columns))
+    if not rows:
+        return
+    if connection.dialect.name == "sqlite":
+        marks = ", ".join("?" * len(table.columns))
         connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+        return
+    statement, errors = f"COPY {table.name} FROM STDIN", connection.dialect.loaded_dbapi.Error
+    driver: Any = connection.connection.driver_connection
+    try:
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except errors as error:
+        connection.invalidate()
+        raise DBAPIError.instance(statement, None, error, errors) from error
+
+
+def among(connection: sa.Connection, column: sa.ColumnElement[Any], keys: Collection[Any]) -> Any:
+    """`column IN keys`. Postgres takes one array much faster than thousands of parameters."""
+    if connection.dialect.name == "sqlite":
+        return column.in_(list(keys))
+    return sa.any_(sa.literal(list(keys), sa.ARRAY(column.type))) == column
+
+
+def _url(settings: Settings, folder: Path) -> sa.URL:
+    if not settings.database_url:
+        return sa.URL.create("sqlite", database=str(folder / FILE))
+    with suppress(ArgumentError, ValueError):
+        url = sa.make_url(settings.database_url.get_secret_value())
+        # A bare @ in a password would leave the rest of it in the host's name, and in messages.
+        if url.get_backend_name() in ("postgres", "postgresql", "sqlite") and "@" not in (
+            url.host or ""
+        ):
+            return url
+    raise SettingsError(
+        "setting database_url: not a URL like postgresql://USER:PASSWORD@HOST/NAME"
+        " (write an @ in the password as %40)"
+    )
+
+
+def _postgres(url: sa.URL, write: bool) -> sa.Engine:
+    try:
+        from psycopg.types.string import StrDumperUnknown
+    except ImportError:
+        raise SettingsError("Postgres needs: pip install 'mesh-streamer[services]'") from None
+
+    class Text(StrDumperUnknown):
+        """Postgres cannot store NUL, and one in a journal's title must not stop the stream."""
+
+        def dump(self, obj: str) -> Any:
+            return super().dump(obj.replace("\0", "\ufffd"))
+
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg", query={**_PATIENCE, **url.query}),
+        isolation_level="READ COMMITTED" if write else "REPEATABLE READ",
+        pool_pre_ping=not write,
+        # A plan prepared while a table was empty would go on scanning all of it.
+        connect_args={"prepare_threshold": None},
+    )
+    sa.event.listen(engine, "connect", lambda c, _: c.adapters.register_dumper(str, Text))
+    return engine
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(url)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    sa.event.listen(engine, "begin", lambda c: c.exec_driver_sql("BEGIN"))
+    return engine
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

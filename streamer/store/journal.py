@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from streamer.citation import Citation, Deletion
 from streamer.mesh.descriptor import Descriptor
 from streamer.store import tables
-from streamer.store.database import insert
+from streamer.store.database import among, insert
 
 _encoder = msgspec.json.Encoder()
 
@@ -58,9 +58,10 @@ class Offset(NamedTuple):
 class Journal:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
+        self.moment: float | None = None  # The time to log events under, if not the present.
 
     def append(self, entries: Sequence[Entry]) -> None:
-        now = time()
+        now = self.moment or time()
         rows = [(p, v.value, s, f, _encoder.encode(event), now) for p, v, s, f, event in entries]
         insert(self.connection, tables.log, rows)
 
@@ -81,10 +82,18 @@ class Journal:
     def learnt(self, pmids: Collection[int]) -> list[int]:
         return [pmid for pmid, known in self.known(pmids).items() if known.serial is not None]
 
-    def remember(self, changed: Mapping[int, Known], stored: Collection[int]) -> None:
-        """Writes what has changed of some PMIDs, of which those `stored` have a row already."""
+    def remember(self, changed: Mapping[int, Known], stored: Mapping[int, Known]) -> None:
+        """Writes what the entries just appended changed of some PMIDs, over the rows `stored`."""
+        if former := [p for p, new in changed.items() if stored.get(p, new)[1:] != new[1:]]:
+            position = self.last_position()
+            if position:  # Without a log there is nothing to roll back.
+                rows = [(position, pmid, *stored[pmid]) for pmid in former]
+                insert(self.connection, tables.former_pmids, rows)
         self._delete(tables.pmids, [pmid for pmid in changed if pmid in stored])
         insert(self.connection, tables.pmids, [(pmid, *known) for pmid, known in changed.items()])
+
+    def forget(self, pmids: Collection[int]) -> None:
+        self._delete(tables.pmids, pmids)
 
     def extend_buffer(self, first: int, rows: Sequence[bytes]) -> None:
         insert(self.connection, tables.buffer, list(enumerate(rows, first)))
@@ -125,8 +134,9 @@ class Journal:
 
     def _rows(self, table: sa.Table, keys: Collection[Any]) -> Iterator[sa.Row[Any]]:
         if keys:
-            yield from self.connection.execute(table.select().where(table.c[0].in_(list(keys))))
+            wanted = among(self.connection, table.c[0], keys)
+            yield from self.connection.execute(table.select().where(wanted))
 
     def _delete(self, table: sa.Table, keys: Collection[Any]) -> None:
         if keys:
-            self.connection.execute(table.delete().where(table.c[0].in_(list(keys))))
+            self.connection.execute(table.delete().where(among(self.connection, table.c[0], keys)))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -20,23 +20,33 @@ from streamer.store.journal import Journal
 log = logging.getLogger(__name__)
 
 
+class NoFolder(SettingsError):
+    def __init__(self) -> None:
+        super().__init__("name the model's folder with --state or STREAMER_STATE")
+
+
+class NoModel(StateError):
+    """No writer has opened this state yet."""
+
+
 class State:
     """Opens a state to read or, under its lease, to write. With no folder named, a scratch one."""
 
     def __init__(self, settings: Settings, *, write: bool) -> None:
         self.settings, self.durable = settings, settings.state is not None
         if settings.state is None and (settings.database_url or not write):
-            raise SettingsError("name the model's folder with --state or STREAMER_STATE")
+            raise NoFolder
         with ExitStack() as stack:
             self.folder = settings.state or Path(stack.enter_context(TemporaryDirectory()))
             if write:
                 (self.folder / "snapshots").mkdir(parents=True, exist_ok=True)
             elif not (settings.database_url or (self.folder / FILE).exists()):
                 raise self.empty()
-            self.database = Database(settings, self.folder)
+            self.database = Database(settings, self.folder, write=write)
             stack.callback(self.database.close)
-            self._lease = lease.acquire(self.database, self.folder) if write else None
-            if self._lease:
+            self._lease = None
+            if write:
+                self._lease = lease.acquire(self.database, self.folder, settings.lease_seconds)
                 stack.callback(self._lease.release)
             elif self.database.revision() is None:
                 raise self.empty()
@@ -49,15 +59,15 @@ class State:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def empty(self) -> StateError:
-        return StateError(f"{self.folder}: no model here yet; make one with `streamer replay`")
+    def empty(self) -> NoModel:
+        return NoModel(f"{self.folder}: no model here yet; make one with `streamer replay`")
 
     @contextmanager
     def transaction(self) -> Iterator[Journal]:
         with self.database.transaction() as connection:
-            yield Journal(connection)
             if self._lease:
                 self._lease.check(connection)
+            yield Journal(connection)
 
     def snapshots(self, journal: Journal) -> list[sa.Row[Any]]:
         """Newest first."""
@@ -83,11 +93,21 @@ class State:
             return listed.position, tree
         raise StateError(f"{faults[max(faults)]}, and no sound one is behind it")
 
-    def save(
-        self, position: int, learnt: int, tree: Any, keep_until: datetime | None = None
-    ) -> None:
+    def keep_daily(self) -> None:
+        """Keeps the newest snapshot for `keep_days`, unless one was so kept within the last day."""
+        until, columns = datetime.now(UTC) + timedelta(self.settings.keep_days), tables.snapshots.c
+        others = tables.snapshots.alias()
+        newest = sa.select(sa.func.max(others.c.position)).scalar_subquery()
+        done = sa.exists().where(others.c.keep_until > until - timedelta(1))
+        keep = tables.snapshots.update().where(columns.position == newest, ~done)
+        with self.transaction() as journal:
+            journal.connection.execute(keep.values(keep_until=until))
+
+    def save(self, position: int, learnt: int, tree: Any) -> None:
         """Adds a snapshot, and drops those, and the log and buffer, that are no longer needed."""
-        row = self._write(position, learnt, tree, keep_until)
+        row = self._write(position, learnt, tree)
+        # Seen while the lease still holds, so none of these is a successor's.
+        files = list((self.folder / "snapshots").glob(f"{self.id}-*"))
         with self.transaction() as journal:
             self._unlist(journal, position)
             journal.connection.execute(tables.snapshots.insert().values(row))
@@ -99,23 +119,22 @@ class State:
             )
             kept = self.snapshots(journal)
             self.prune(journal, kept[-1].position, kept[-1].learnt)
-        for path in (self.folder / "snapshots").glob(f"{self.id}-*"):
+        for path in files:
             if path.name not in (listed.file for listed in kept):
                 path.unlink(missing_ok=True)
 
     def prune(self, journal: Journal, position: int, learnt: int) -> None:
         """Drops the log and buffer that going on from this point does not need."""
         first = learnt - self.model_settings.mule_buffer
-        journal.connection.execute(tables.log.delete().where(tables.log.c.position <= position))
+        for table in tables.log, tables.former_pmids:
+            journal.connection.execute(table.delete().where(table.c.position <= position))
         journal.connection.execute(tables.buffer.delete().where(tables.buffer.c.serial < first))
 
-    def _write(
-        self, position: int, learnt: int, tree: Any, keep_until: datetime | None
-    ) -> tuple[Any, ...]:
+    def _write(self, position: int, learnt: int, tree: Any) -> tuple[Any, ...]:
         # Never a name used before: a writer that lost its lease must not replace a listed file.
         file = f"{self.id}-{position:012}-{uuid4().hex[:6]}.snapshot"
         checksum = snapshot.write(self.folder / "snapshots" / file, tree)
-        return position, learnt, file, checksum, datetime.now(UTC), keep_until
+        return position, learnt, file, checksum, datetime.now(UTC), None
 
     def _unlist(self, journal: Journal, position: int) -> None:
         listed = tables.snapshots.c.position == position
@@ -146,5 +165,5 @@ class State:
             tables.model.insert().values((self.id, settings.model_dump_json()))
         )
         # The model before any event, which the log leads on from until there are two snapshots.
-        journal.connection.execute(tables.snapshots.insert().values(self._write(0, 0, None, None)))
+        journal.connection.execute(tables.snapshots.insert().values(self._write(0, 0, None)))
         return self.id, settings

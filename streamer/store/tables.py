@@ -48,6 +48,18 @@ pmids = Table(
     Column("labels", BigInteger, nullable=False),
 )
 
+# What a PMID's row was, before the run of events that ended at `position` changed its labels.
+former_pmids = Table(
+    "former_pmids",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("pmid", BigInteger, primary_key=True, autoincrement=False),
+    Column("version", SmallInteger, nullable=False),
+    Column("serial", BigInteger),
+    Column("labels", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 # The rolling validation buffer: a citation's packed marks, by the count at which it was learnt.
 buffer = Table(
     "buffer",
@@ -105,4 +117,17 @@ snapshots = Table(
     Column("checksum", Text, nullable=False),
     Column("taken_at", DateTime(timezone=True), nullable=False),
     Column("keep_until", DateTime(timezone=True)),
+)
+
+# One row, which each new writer to Postgres counts up.
+lease = Table("lease", metadata, Column("epoch", Key, primary_key=True, autoincrement=False))
+
+# Messages committed with the events that caused them, and not yet known to be in Kafka.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Key, primary_key=True, autoincrement=False),
+    Column("topic", Text, nullable=False),
+    Column("key", LargeBinary),
+    Column("value", LargeBinary, nullable=False),
 )

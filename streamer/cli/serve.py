@@ -1,0 +1,105 @@
+"""`serve`: the long-lived processes."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamer.cli.options import Assignments, StateFolder, settings_from
+from streamer.errors import StreamerError
+
+app = typer.Typer(help="Run a long-lived service.", no_args_is_help=True)
+
+AcceptLoss = Annotated[
+    bool, Option("--accept-loss", help="Go on although Kafka has deleted unread messages.")
+]
+
+
+@contextmanager
+def services_extra() -> Iterator[None]:
+    """Surrounds the imports that need it."""
+    # The client logs each of its retries. What fails for good is raised, and reported once.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in ("kafka", "prometheus_client"):
+            raise
+        raise StreamerError("this command needs: pip install 'mesh-streamer[services]'") from None
+
+
+@app.command()
+def learner(
+    state: StateFolder = None, accept_loss: AcceptLoss = False, assignments: Assignments = None
+) -> None:
+    """Learn from the citations topic. A second learner stands by."""
+    with services_extra():
+        from streamer.services.learner import Learner
+        from streamer.services.service import Service
+
+    service = Service("learner", settings_from(assignments, state=state))
+    raise typer.Exit(service.run(Learner(service, accept_loss=accept_loss).run))
+
+
+@app.command()
+def predictor(
+    state: StateFolder = None, accept_loss: AcceptLoss = False, assignments: Assignments = None
+) -> None:
+    """Publish predictions for unlabelled citations. Run several to share the work."""
+    with services_extra():
+        from streamer.services.predictor import Predictor
+        from streamer.services.service import Service
+
+    service = Service("predictor", settings_from(assignments, state=state))
+    raise typer.Exit(service.run(Predictor(service, accept_loss=accept_loss).run))
+
+
+@app.command()
+def feed(
+    folder: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="The mirror. Default: pubmed/ in the state.")
+    ] = None,
+    state: StateFolder = None,
+    url: Annotated[
+        str | None, Option(envvar="STREAMER_NLM_URL", help="As for fetch. Default: NLM.")
+    ] = None,
+    mesh_url: Annotated[
+        str | None, Option(envvar="STREAMER_MESH_URL", help="As for fetch.")
+    ] = None,
+    mesh: Annotated[bool, Option(help="Hand each year's MeSH to the learner.")] = True,
+    interval: Annotated[
+        float, Option(min=0.1, max=86_400, metavar="SECONDS", help="Between looks at the server.")
+    ] = 900,
+    assignments: Assignments = None,
+) -> None:
+    """Follow NLM's new files into the citations topic, starting after the last one learnt."""
+    with services_extra():
+        from streamer.services.feed import Feed
+        from streamer.services.service import Service
+    from streamer.services.mirror import NLM_URL, Mirror
+    from streamer.store.state import NoFolder
+
+    service = Service("feed", settings_from(assignments, state=state))
+    if service.settings.state is None:
+        raise NoFolder
+    folder = folder or service.settings.state / "pubmed"
+    mirror = Mirror(folder, NLM_URL if url is None else url, mesh_url, retries=2)
+    raise typer.Exit(service.run(Feed(service, mirror, interval, mesh=mesh).run))
+
+
+@app.command()
+def stack(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Keeps all data.")] = Path(".stack"),
+    kafka_port: Annotated[int, Option(min=0, max=65_535, help="0 for any.")] = 9092,
+    postgres_port: Annotated[int, Option(min=0, max=65_535, help="0 for any.")] = 0,
+) -> None:
+    """Run Kafka, Postgres, a learner and a predictor on this machine, until Ctrl-C."""
+    with services_extra():
+        import kafka  # noqa: F401
+    from streamer.services import stack
+
+    stack.run(folder, kafka_port, postgres_port)

@@ -71,6 +71,9 @@ class Engine:
         if write and "members" in settings.chosen():
             members.check(settings.members)  # Before a new state records them.
         self.frozen = False
+        self.unsaved_seconds = 0.0  # About how long recovery would take.
+        self.saved_position = 0
+        self._ahead = False  # Of the log: the model has taken events that are not committed.
         self._frozen_journal: Journal | None = None
         with ExitStack() as stack:
             self.state = stack.enter_context(State(settings, write=write))
@@ -145,7 +148,7 @@ class Engine:
         changes, self._ahead = self.indexer.load_mesh(release), True
         self.position += 1
         self._append(journal, [Entry(self.position, Verdict.MESH, -1, False, release)])
-        history.name_labels(journal.connection, self.indexer.vocabulary)
+        history.rename_labels(journal.connection, self.indexer.vocabulary)
         return changes
 
     def record_published(self, journal: Journal, predictions: Sequence[Prediction]) -> None:
@@ -301,7 +304,6 @@ class Engine:
     def _recover(self, write: bool, within: Journal | None = None) -> None:
         """Loads the newest sound snapshot, and relearns the log after it."""
         self.indexer, self.seen = Indexer(self.settings), 0
-        self.unsaved_seconds, self._ahead = 0.0, False
         with nullcontext(within) if within else self.state.transaction() as journal:
             self.position, memory = self.state.newest(journal)
             self.saved_position, behind = self.position, journal.last_position() - self.position

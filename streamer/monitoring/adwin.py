@@ -75,16 +75,15 @@ def _next_cut(
         end += CLOCK
         start = max(start, end - longest)
         variance = _variance(sums, start, end, float(squares[end] - squares[start]), bursty)
-        level, best, surest = np.log(2 * np.log(end - start) / delta), 0, 1.0
+        level, changed, best, surest = np.log(2 * np.log(end - start) / delta), False, 0, 0.0
         for cut in range(start + CLOCK, end, CLOCK):
             old, new = cut - start, end - cut
-            inverse = 1 / (old - _SHORTEST + 1) + 1 / (new - _SHORTEST + 1)
-            bound = (
-                np.sqrt(2 * inverse * max(variance, 0.0) * level) + 2 / 3 * level * inverse * unit
-            )
-            excess = abs((sums[cut] - sums[start]) / old - (sums[end] - sums[cut]) / new) / bound
-            if excess > surest:
-                best, surest = cut, excess
-        if best:
+            gap = abs((sums[cut] - sums[start]) / old - (sums[end] - sums[cut]) / new)
+            scale = level * (1 / (old - _SHORTEST + 1) + 1 / (new - _SHORTEST + 1))
+            changed |= gap > np.sqrt(2 * scale * max(variance, 0.0)) + 2 / 3 * scale * unit
+            # The cut that passes first tends to be too early. This is the likeliest one.
+            if gap * gap * old * new > surest:
+                best, surest = cut, gap * gap * old * new
+        if changed:
             return start, best, end
     return start, 0, end

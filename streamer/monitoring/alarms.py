@@ -6,8 +6,8 @@ from msgspec import Struct
 
 Kind = Literal["quality", "input", "label"]
 # Of the text: a word, or a MeSH term found in it. Of a heading: how often it is given, how well
-# it is predicted, or its first use.
-Change = Literal["word", "term", "use", "accuracy", "new"]
+# it is predicted, its first use, or its being given where another is predicted.
+Change = Literal["word", "term", "use", "accuracy", "new", "replaces"]
 
 
 class Mover(Struct, frozen=True):

@@ -19,7 +19,7 @@ from streamer.monitoring.alarms import Finding, Mover
 LEAD = 240
 # Word counts fade by a factor of e in this many citations: the recent ones, and the usual ones.
 RECENT, USUAL = 60, 1_000
-DELTA = 1e-4
+DELTA = 0.002
 LONGEST = 1_024
 # One change takes this long to pass through the recent counts, and must not be raised again.
 QUIET = 400
@@ -93,7 +93,7 @@ def _scores(texts: Texts, counts: Array, seen: int) -> Array:
                 counts[bucket, 1] += usual
         totals[0] += recent * words
         totals[1] += usual * words
-        scores[i] = min(max(0.6 + 2 * total / (words + 5), 0.0), 1.0)
+        scores[i] = min(max(0.65 + 4 * total / (words + 5), 0.0), 1.0)
     return scores
 
 

@@ -5,6 +5,7 @@ trying every cut of the recent past, for all headings at once, and gets a p-valu
 """
 
 from collections.abc import Iterator
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,19 +16,22 @@ from streamer.models.marks import MULE, TRUTH, Marks
 from streamer.monitoring.alarms import Change, Finding, Mover
 
 # The share of false discoveries allowed at one test of all headings.
-FALSE_DISCOVERIES = 0.01
+FALSE_DISCOVERIES = 0.02
 # Headings found within this many citations of the first belong to one event,
 EVENT = 1_000
 # in which so many get an alarm each. More share one, which lists the surest.
 FEW, LISTED = 5, 100
 # A change has to last, and to follow, this many blocks: one issue of a journal is no drift.
 LASTING, FOLLOWING = 4, 8
+SMALLEST_FALL = 0.05
 _RAREST = 10
-_USE, _ACCURACY = range(2)
+# The rates that are tested: uses among citations; MULE's hits among its hits and errors; and uses
+# that any member noticed, which falls sharply even for a heading whose F was never high.
+_USE, _ACCURACY, _NOTICE = range(3)
 
-COUNT = np.dtype(
-    [("block", np.int32), *((name, "u2") for name in ("label", "hits", "predicted", "actual"))]
-)
+# One heading in the `at`th citation, or in the block that begins there.
+_SUMS = "hits", "predicted", "actual", "noticed"
+COUNT = np.dtype([("at", np.int32), *((name, np.uint16) for name in ("label", *_SUMS))], True)
 TEST = np.dtype(
     [(name, np.int64) for name in ("label", "change", "since", "later")]
     + [(name, np.float64) for name in ("log_p", "weight", "before", "after")]
@@ -49,6 +53,7 @@ class Found(NamedTuple):
     since: int
     before: float
     after: float
+    replaced: int = -1
 
 
 class LabelWatch:
@@ -57,66 +62,74 @@ class LabelWatch:
         self.counts = [np.zeros(0, COUNT) for _ in SCALES]
         # By label: its uses so far, and the citation from which it may be tested.
         self.uses, self.starts = np.zeros(MAX_LABELS, np.int64), np.zeros(MAX_LABELS, np.int64)
-        # The open event: when it was first raised, the labels in it, and those still to be told.
-        self.opened, self.named, self.held = 0, list[int](), list[Found]()
+        # The open event: when it was first raised, what is in it, and how much of that is told.
+        self.opened, self.event, self.told = 0, list[Found](), 0
 
     def add(self, marks: Marks, vocabulary: Vocabulary) -> Iterator[Finding]:
         """Takes one window, which is a whole number of the smallest blocks and divides the rest."""
-        fresh = _counts(marks.starts, marks.cells, self.scored, SCALES[0].block, self.uses)
+        fresh = _counts(marks.starts, marks.cells, self.scored, self.uses)
         self.scored += len(marks.starts) - 1
         found = self._test(0, fresh)
         if self.scored % SCALES[1].block == 0:
-            found += self._test(1, _summed(self.counts[0], self.scored, *(s.block for s in SCALES)))
-        yield from self._tell(found, vocabulary)
+            found += self._test(1, _summed(self.counts[0], self.scored - SCALES[1].block))
+        if found and not self.event:
+            self.opened = self.scored
+        self._join(found)
+        if len(self.event) <= FEW:
+            fallen = [one for one in self.event if one.change == "accuracy"]
+            self._join([other for one in fallen for other in _replacement(self.counts[0], one)])
+        yield from self._tell(vocabulary)
 
     def state(self) -> Any:
-        return self.scored, self.counts, self.uses, self.starts, self.opened, self.named, self.held
+        return self.scored, self.counts, self.uses, self.starts, self.opened, self.event, self.told
 
     def restore(self, state: Any) -> None:
-        self.scored, self.counts, self.uses, self.starts, self.opened, self.named, held = state
-        self.held = [Found(*found) for found in held]
+        self.scored, self.counts, self.uses, self.starts, self.opened, event, self.told = state
+        self.event = [Found(*found) for found in event]
 
     def _test(self, number: int, fresh: Array) -> list[Found]:
         (block, blocks), old = SCALES[number], self.counts[number]
         end = self.scored // block
         first = max(end - blocks, 0)
-        kept = old[np.searchsorted(old["block"], first) :]
+        kept = old[np.searchsorted(old["at"], first * block) :]
         counts = self.counts[number] = np.frombuffer(
             bytearray().join([kept.data, fresh.data]), COUNT
         )
         found = []
         for test in _discoveries(_tests(counts, self.starts, block, first, end)).tolist():
             label, change, since, later, _, _, before, after = test
-            if self.starts[label] < self.scored:
-                self.starts[label] = self.scored
-                new = change == _USE and self.uses[label] - later <= 1
-                name: Change = "new" if new else "use" if change == _USE else "accuracy"
-                found.append(Found(label, name, since, before, after))
+            new = self.uses[label] - later <= 1
+            name: Change = "accuracy" if change != _USE else "new" if new else "use"
+            found.append(Found(label, name, since, before, after))
         return found
 
-    def _tell(self, found: list[Found], vocabulary: Vocabulary) -> Iterator[Finding]:
-        found, told = [one for one in found if one.label not in self.named], len(self.named)
-        if found and not told:
-            self.opened = self.scored
-        self.named += [one.label for one in found]
-        if len(self.named) <= FEW:
-            yield from (self._finding([one], vocabulary) for one in found)
-        elif told <= FEW:
-            yield self._finding(found, vocabulary)
-        else:
-            self.held += found
-        if self.named and self.scored >= self.opened + EVENT:
-            if self.held:
-                yield self._finding(self.held, vocabulary)
-            if len(self.named) > FEW:
+    def _join(self, found: list[Found]) -> None:
+        named = {one.label for one in self.event}
+        for one in found:
+            if one.change != "replaces":
+                self.starts[one.label] = self.scored
+            if one.label not in named:
+                named.add(one.label)
+                self.event.append(one)
+
+    def _tell(self, vocabulary: Vocabulary) -> Iterator[Finding]:
+        """A broad event is told when it turns out so, and once more when it ends."""
+        untold, broad = self.event[self.told :], len(self.event) > FEW
+        ending = self.scored >= self.opened + EVENT
+        if untold and (ending or self.told <= FEW):
+            self.told = len(self.event)
+            groups = [untold] if broad else [[one] for one in untold]
+            yield from (self._finding(group, vocabulary) for group in groups)
+        if ending:
+            if broad:
                 # The stream as a whole has moved, so what came before is no guide for any heading.
-                self.starts[:] = np.maximum(self.starts, self.opened)
-            self.named, self.held = [], []
+                np.maximum(self.starts, self.opened, out=self.starts)
+            self.event, self.told = [], 0
 
     def _finding(self, found: list[Found], vocabulary: Vocabulary) -> Finding:
         movers = [
             Mover(change, vocabulary.ids[label], vocabulary.names[label], before, after)
-            for label, change, _, before, after in found[:LISTED]
+            for label, change, _, before, after, _ in found[:LISTED]
         ]
         first, since = movers[0], sorted(one.since for one in found)[len(found) // 2]
         if len(found) > 1:
@@ -124,6 +137,9 @@ class LabelWatch:
             summary = f"{len(found):,} headings changed, led by {names}"
         elif first.change == "accuracy":
             summary = f"{first.name}: F fell from {first.before:.2f} to {first.after:.2f}"
+        elif first.change == "replaces":
+            other = vocabulary.names[found[0].replaced]
+            summary = f"{first.name} is now given to {first.after:.0%} of what looks like {other}"
         elif first.change == "new":
             summary = f"{first.name} is new, and on {first.after:.1%} of citations"
         else:
@@ -141,35 +157,60 @@ def _discoveries(tests: Array) -> Array:
     return chosen
 
 
+def _replacement(counts: Array, fallen: Found) -> Iterator[Found]:
+    """The heading, if any, that is now given where one whose accuracy fell is predicted.
+
+    Its own tests may show nothing, if it was never predicted well.
+    """
+    said = counts["at"][(counts["label"] == fallen.label) & (counts["predicted"] > 0)]
+    given = counts[np.isin(counts["at"], said) & (counts["actual"] > 0)]
+    labels, numbers = np.unique(given["label"], return_inverse=True)
+    new = int(np.count_nonzero(said >= fallen.since))
+    if not (len(labels) and 0 < new < len(said)):
+        return
+    totals = np.bincount(numbers)
+    later = np.bincount(numbers[given["at"] >= fallen.since], minlength=len(labels))
+    before, after = (totals - later) / (len(said) - new), later / new
+    best = int(np.argmax(after - before))
+    # Fisher's exact test, allowing for all the headings tried.
+    total, size = int(totals[best]), len(said)
+    tail = sum(comb(total, k) * comb(size - total, new - k) for k in range(later[best], new + 1))
+    p = tail / comb(size, new) * len(labels)
+    if p <= FALSE_DISCOVERIES and after[best] > max(0.2, 4 * before[best]):
+        rates = float(before[best]), float(after[best])
+        yield Found(int(labels[best]), "replaces", fallen.since, *rates, fallen.label)
+
+
 @kernel
-def _counts(starts: Array, cells: Array, scored: int, block: int, uses: Array) -> Array:
+def _counts(starts: Array, cells: Array, scored: int, uses: Array) -> Array:
     counts, size = np.zeros(len(cells), COUNT), 0
     for i in range(len(starts) - 1):
         for cell in cells[starts[i] : starts[i + 1]]:
             true, said = cell.marks >> TRUTH & 1, cell.marks >> MULE & 1
             if true or said:
                 count = counts[size]
-                count.block, count.label = (scored + i) // block, cell.label
+                count.at, count.label = scored + i, cell.label
                 count.hits, count.predicted, count.actual = true & said, said, true
+                count.noticed = true and cell.marks >> MULE > 0
                 uses[cell.label] += true
                 size += 1
     return counts[:size]
 
 
-def _summed(counts: Array, scored: int, small: int, large: int) -> Array:
-    """The last large block, from the small ones."""
-    counts = counts[np.searchsorted(counts["block"], (scored - large) // small) :]
+def _summed(counts: Array, start: int) -> Array:
+    """The citations from `start` on, as one block."""
+    counts = counts[np.searchsorted(counts["at"], start) :]
     labels = np.flatnonzero(np.bincount(counts["label"]))
     sums = np.zeros(len(labels), COUNT)
-    sums["block"], sums["label"] = scored // large - 1, labels
-    for field in "hits", "predicted", "actual":
+    sums["at"], sums["label"] = start, labels
+    for field in _SUMS:
         sums[field] = np.bincount(counts["label"], counts[field])[labels]
     return sums
 
 
 @kernel
 def _tests(counts: Array, starts: Array, block: int, first: int, end: int) -> Array:
-    """Two tests for each heading that is common enough: of its use, and of its accuracy."""
+    """The tests of each heading that is common enough."""
     totals = np.zeros(MAX_LABELS, np.int32)
     for count in counts:
         totals[count.label] += count.predicted + count.actual - count.hits
@@ -177,26 +218,36 @@ def _tests(counts: Array, starts: Array, block: int, first: int, end: int) -> Ar
     rows = np.full(MAX_LABELS, len(labels), np.int32)
     for row in range(len(labels)):
         rows[labels[row]] = row
-    # For each test, the successes and the trials in each block.
-    table = np.zeros((len(labels) + 1, 2, 2, end - first), np.int32)
+    table = np.zeros((len(labels) + 1, 4, end - first), np.int32)
     for count in counts:
-        row, at = rows[count.label], count.block - first
-        table[row, _USE, 0, at] += count.actual
-        table[row, _ACCURACY, 0, at] += count.hits
-        table[row, _ACCURACY, 1, at] += count.predicted + count.actual - count.hits
-    table[:, _USE, 1] = block
-    tests = np.zeros(2 * len(labels), TEST)
-    for k in range(len(tests)):
-        test, label, change = tests[k], labels[k // 2], k % 2
-        test.label, test.change, test.weight = label, change, totals[label]
+        row, at = rows[count.label], count.at // block - first
+        table[row, 0, at] += count.actual
+        table[row, 1, at] += count.noticed
+        table[row, 2, at] += count.hits
+        table[row, 3, at] += count.predicted + count.actual - count.hits
+    tests, citations = np.zeros((len(labels), 3), TEST), np.full(end - first, block, np.int32)
+    for row, label in enumerate(labels):
         skipped = max(-(-starts[label] // block) - first, 0)
-        series = table[k // 2, change]
-        cut = _best_cut(series[0, skipped:], series[1, skipped:], change == _ACCURACY, test)
-        test.since = (first + skipped + cut) * block
-        if change == _ACCURACY:  # From hits among hits and errors, to F.
-            test.before = 2 * test.before / (1 + test.before)
-            test.after = 2 * test.after / (1 + test.after)
-    return tests
+        own = table[row, :, skipped:]
+        for change in _USE, _ACCURACY, _NOTICE:
+            test = tests[row, change]
+            successes = own[0 if change == _USE else 1 if change == _NOTICE else 2]
+            trials = citations[skipped:] if change == _USE else own[0 if change == _NOTICE else 3]
+            cut = _best_cut(successes, trials, change != _USE, test)
+            test.label, test.change, test.weight = label, change, totals[label]
+            test.since = (first + skipped + cut) * block
+            if cut and change != _USE:
+                test.before, test.after = _f(own[:, :cut]), _f(own[:, cut:])
+                test.log_p *= test.after < test.before - SMALLEST_FALL
+    return tests.reshape(-1)
+
+
+@step
+def _f(counts: Array) -> float:
+    hits = either = 0
+    for at in range(counts.shape[1]):
+        hits, either = hits + counts[2, at], either + counts[3, at]
+    return 2 * hits / max(hits + either, 1)
 
 
 @step
@@ -213,7 +264,7 @@ def _best_cut(successes: Array, trials: Array, falls: bool, test: Any) -> int:
     total, size = 0, 0
     for at in range(len(trials)):
         total, size = total + successes[at], size + trials[at]
-    early, span, best, surest = 0, 0, 0, 0.0
+    early, span, best, surest, inflation = 0, 0, 0, 0.0, 1.0
     for cut in range(1, len(trials) - LASTING + 1):
         early, span = early + successes[cut - 1], span + trials[cut - 1]
         excess = float(early * size - total * span)
@@ -225,9 +276,12 @@ def _best_cut(successes: Array, trials: Array, falls: bool, test: Any) -> int:
             g = 2 * (fit - _likelihood(total, size))
             if g > surest:
                 best, surest, test.later = cut, g, total - early
+                # Williams's correction: on few trials, G runs higher than chi-squared.
+                sides = size / span + size / (size - span) - 1
+                inflation = 1 + sides * (size / total + size / (size - total) - 1) / (6 * size)
                 test.before, test.after = early / span, (total - early) / (size - span)
     if best:
-        g = surest / _dispersion(successes, trials, best, test)
+        g = surest / _dispersion(successes, trials, best, test) / inflation
         cuts = len(trials) - LASTING - FOLLOWING + 1
         # The normal tail, times the tries: neighbouring cuts are far from independent.
         tries = (1.0 if falls else 2.0) * min(cuts, 1 + np.sqrt(g) * np.log(cuts))

@@ -1,6 +1,6 @@
 """Writes the monitor's records, and merges old ones so that the tables level off."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -39,7 +39,10 @@ def write(connection: sa.Connection, records: Records, vocabulary: Vocabulary) -
     _replace(connection, quality_counts, records.quality)
     _replace(connection, label_counts, sorted(records.labels))
     if records.labels:
-        name_labels(connection, vocabulary, {row[1] for row in records.labels})
+        listed = connection.scalars(sa.select(label_names.c.number)).all()
+        new = sorted({row[1] for row in records.labels}.difference(listed))
+        names = [(number, vocabulary.ids[number], vocabulary.names[number], None) for number in new]
+        insert(connection, label_names, names)
     if records.alarms:
         rows = [(*astuple(alarm)[:-2], alarm.log_position) for alarm in records.alarms]
         connection.execute(alarms.insert(), _named(alarms, rows, now))
@@ -51,26 +54,22 @@ def write(connection: sa.Connection, records: Records, vocabulary: Vocabulary) -
 
 def catch_up(connection: sa.Connection, unfinished: Records, vocabulary: Vocabulary) -> None:
     """Writes the rows that are still growing, and drops what no recovery can need."""
-    name_labels(connection, vocabulary)
+    rename_labels(connection, vocabulary)
     write(connection, unfinished, vocabulary)
     oldest = sa.select(sa.func.min(tables.snapshots.c.position)).scalar_subquery()
     connection.execute(settled.delete().where(settled.c.log_position <= oldest))
 
 
-def name_labels(
-    connection: sa.Connection, vocabulary: Vocabulary, numbers: Collection[int] = ()
-) -> None:
-    """Brings the names of these labels up to date, or else of all that are listed."""
-    query, rows = label_names.select(), []
-    if numbers:
-        query = query.where(label_names.c.number.between(min(numbers), max(numbers)))
-    listed = {number: (id, name) for number, id, name, _ in connection.execute(query).all()}
-    for number in sorted(numbers or (number for number in listed if number < len(vocabulary))):
-        current = vocabulary.ids[number], vocabulary.names[number]
-        id, name = listed.get(number, (None, None))
-        if (id, name) != current:
-            rows.append((number, *current, name if id in (name, current[0]) else None))
-    _replace(connection, label_names, rows)
+def rename_labels(connection: sa.Connection, vocabulary: Vocabulary) -> None:
+    """Follows a change of MeSH, or a heading's getting the id or the name that it lacked."""
+    ids, names = vocabulary.ids, vocabulary.names
+    listed = connection.execute(label_names.select().where(label_names.c.number < len(ids)))
+    changed = [
+        (number, ids[number], names[number], name if id in (name, ids[number]) else None)
+        for number, id, name, _ in listed.all()
+        if id != ids[number] or name != names[number]
+    ]
+    _replace(connection, label_names, changed)
 
 
 def settle(connection: sa.Connection, published: Mapping[int, bytes | None]) -> None:

@@ -47,13 +47,17 @@ def napkinxc(train, labels, test, count, folder):
 def vowpalwabbit(train, labels, test, count, folder):
     from vowpalwabbit import Workspace
 
-    with (folder / "train").open("w") as file:
+    # One file and one run: lines without labels are only predicted, and no model is saved.
+    with (folder / "data").open("w") as file:
         file.writelines(f"{y} | {x}\n" for y, x in text_rows(train, labels))
-    model = Workspace(
+        file.writelines(f"| {x}\n" for _, x in text_rows(test, [()] * test.shape[0]))
+    Workspace(
         f"--plt {count} --kary_tree 16 -b 27 -l 2 --loss_function logistic --threshold 0.1 "
-        f"--probabilities --quiet -d {folder / 'train'}"
-    )
-    return [model.predict(f"| {x}") for _, x in text_rows(test, [()] * test.shape[0])]
+        f"--probabilities --quiet -d {folder / 'data'} -p {folder / 'said'}"
+    ).finish()
+    lines = (folder / "said").read_text().splitlines()[-test.shape[0] :]
+    pairs = ([pair.split(":") for pair in line.split(",") if pair] for line in lines)
+    return [[(int(label), score) for label, score in row if int(label) < count] for row in pairs]
 
 
 def liblinear(train, labels, test, count, folder):

@@ -1,15 +1,21 @@
-"""The benchmark's streams, and the one measure that scores every system."""
+"""The benchmark's streams, and how every system is scored and timed on them."""
 
+import subprocess
+import sys
+import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
-from streamer.citation import Citation
+from streamer import Citation, Model
 from streamer.formats import read
 from streamer.formats.jsonl import encode
 
 TEST_SIZE = 3000
+STREAMER = Path(sys.executable).with_name("streamer")
+FOUR = "vanilla,tuned,metalabeler,llda"
 
 
 def labelled(*paths):
@@ -58,3 +64,40 @@ def split(citations, folder):
 def micro_f(truth, predicted):
     pairs = list(zip(truth, predicted, strict=True))
     return 2 * sum(len(t & p) for t, p in pairs) / sum(len(t) + len(p) for t, p in pairs)
+
+
+def trained(citations, data, **settings):
+    model = Model(mesh_file(data), **settings)
+    model.learn_many(citations)
+    return model
+
+
+def score(model, test, member="mule"):
+    predictions = model.predict_many(test, member)
+    said = [{heading.id for heading in prediction.labels} for prediction in predictions]
+    return micro_f([set(citation.mesh_ids) for citation in test], said)
+
+
+def best_cut(truth, ranked):
+    """Micro-F at the threshold that is best in hindsight, for lists of (id, score)."""
+    scored = [(-x, id in true) for true, row in zip(truth, ranked, strict=True) for id, x in row]
+    right = np.cumsum([hit for _, hit in sorted(scored)])
+    return (2 * right / (np.arange(1, len(right) + 1) + sum(map(len, truth)))).max()
+
+
+def timed(*command, output=subprocess.DEVNULL):
+    """Runs a command. Returns its wall seconds, CPU seconds and peak memory in MB."""
+    with tempfile.NamedTemporaryFile() as usage, tempfile.TemporaryFile() as errors:
+        measured = [sys.executable, Path(__file__).with_name("usage.py"), usage.name, *command]
+        if subprocess.run(list(map(str, measured)), stdout=output, stderr=errors).returncode:
+            errors.seek(0)
+            sys.exit(errors.read().decode()[-2000:])
+        return tuple(map(float, usage.read().split()))
+
+
+def table(header, rows):
+    """Prints Markdown, as the docs show it."""
+    cells = [[f"{x:.3f}" if isinstance(x, float) else str(x) for x in row] for row in rows]
+    for row in header, ["---", *["--:"] * (len(header) - 1)], *cells:
+        print("|", " | ".join(row), "|")
+    print(flush=True)

@@ -23,6 +23,8 @@ MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "
 # A row of the validation buffer has 16 bits a label: the truth, MULE, and the members.
 MAX_MEMBERS = 14
 CONFIG_FILE = "streamer.toml"
+# What the members keep for each feature, for each citation in the windows, and for the labels.
+_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_700, 34_000_000
 
 
 def _split(value: Any) -> Any:
@@ -33,17 +35,17 @@ class ModelSettings(BaseModel):
     """What shapes a model. A state records these, and refuses others."""
 
     members: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
-        MEMBERS, min_length=1, max_length=MAX_MEMBERS
+        default=MEMBERS, min_length=1, max_length=MAX_MEMBERS
     )
-    memory: ByteSize = Field(ByteSize(4 * 10**9), ge=50 * 10**6, le=64 * 10**9)
-    window: int = Field(50_000, ge=1, le=65_535)
-    llda_resampled: int = Field(3, ge=0, le=100)
+    memory: ByteSize = Field(default=ByteSize(4 * 10**9), ge=60 * 10**6, le=64 * 10**9)
+    window: int = Field(default=50_000, ge=1, le=65_535)
+    llda_resampled: int = Field(default=3, ge=0, le=100)
     learn_automated: bool = True
     adapt: bool = True
     mule_baseline: str = "best"
-    mule_alpha: float = Field(0.1, gt=0, le=1)
-    mule_buffer: int = Field(10_000, ge=1, le=1_000_000)
-    mule_period: int = Field(2_000, ge=1)
+    mule_alpha: float = Field(default=0.1, gt=0, le=1)
+    mule_buffer: int = Field(default=10_000, ge=1, le=1_000_000)
+    mule_period: int = Field(default=2_000, ge=1)
     mule_test: Literal["guarded", "mcnemar", "none"] = "guarded"
     mule_criterion: Literal["micro_f", "label_f"] = "micro_f"
 
@@ -61,16 +63,18 @@ class ModelSettings(BaseModel):
     @property
     def features(self) -> int:
         """How many buckets features are hashed into."""
-        return 1 << min(22, (self.memory // 128).bit_length() - 1)
+        return 1 << min(22, (self.memory // 80).bit_length() - 1)
 
     @property
     def window_size(self) -> int:
-        """The window, as far as a fifth of the budget holds it."""
-        return min(self.window, self.memory // 5 // 2_700)
+        """The window, as far as a tenth of the budget holds it."""
+        return min(self.window, self.memory // 10 // _WINDOW_BYTES)
 
     @property
     def weight_bytes(self) -> int:
-        return self.memory // 2
+        """The rest of the budget, which goes to the linear weights."""
+        tables = _FEATURE_BYTES * self.features + _WINDOW_BYTES * self.window_size + _LABEL_BYTES
+        return self.memory - tables
 
 
 class Settings(BaseSettings, ModelSettings):
@@ -80,17 +84,17 @@ class Settings(BaseSettings, ModelSettings):
 
     state: Path | None = None
     database_url: SecretStr | None = None
-    keep_snapshots: int = Field(2, ge=2)
-    keep_days: int = Field(7, ge=0, le=36_500)
-    lease_seconds: float = Field(10, ge=1, le=3_600)
+    keep_snapshots: int = Field(default=2, ge=2)
+    keep_days: int = Field(default=7, ge=0, le=36_500)
+    lease_seconds: float = Field(default=10, ge=1, le=3_600)
 
     kafka_brokers: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
-        ("127.0.0.1:9092",), min_length=1
+        default=("127.0.0.1:9092",), min_length=1
     )
-    kafka_prefix: str = Field("", pattern=r"^[A-Za-z0-9._-]{0,100}$")
-    kafka_citations_topic: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,249}$")
-    kafka_partitions: int = Field(6, ge=1, le=10_000)
-    kafka_replicas: int | None = Field(None, ge=1, le=100)
+    kafka_prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]{0,100}$")
+    kafka_citations_topic: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]{1,249}$")
+    kafka_partitions: int = Field(default=6, ge=1, le=10_000)
+    kafka_replicas: int | None = Field(default=None, ge=1, le=100)
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     kafka_sasl_username: str | None = None
@@ -100,7 +104,7 @@ class Settings(BaseSettings, ModelSettings):
     kafka_ssl_keyfile: Path | None = None
     kafka_ssl_password: SecretStr | None = None
     health_host: str = "127.0.0.1"
-    health_port: int | None = Field(None, ge=0, le=65_535)
+    health_port: int | None = Field(default=None, ge=0, le=65_535)
 
     def model(self) -> ModelSettings:
         return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))

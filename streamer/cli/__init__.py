@@ -3,6 +3,7 @@
 Commands import their machinery when they run, which keeps `--help` instant.
 """
 
+import gc
 import logging
 import os
 import sys
@@ -41,6 +42,8 @@ class _Log(logging.Handler):
 def main() -> None:
     # Members have a thread each and multiply small matrices, which BLAS threads only slow down.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Citations hold no cycles, and frequent collections would take a tenth of a replay's time.
+    gc.set_threshold(100_000)
     logging.basicConfig(format="%(message)s", handlers=[_Log()])
     logging.getLogger("streamer").setLevel(logging.INFO)
     try:

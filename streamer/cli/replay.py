@@ -71,7 +71,7 @@ def replay(
     )
     mirrored = [str(found) for name in files if Path(name).is_dir() and (found := release_in(name))]
     releases = [_release(text) for text in mesh or mirrored[-1:]]
-    inputs = [*(source.name for source in sources), *(release.path for release in releases)]
+    inputs = [*(source.name for source in sources), *(str(release.path) for release in releases)]
     if (
         predictions
         and predictions.exists()

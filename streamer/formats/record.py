@@ -15,7 +15,7 @@ MAX_RECORD_BYTES = 32 << 20
 MAX_PARSED_BYTES = 4 << 20
 MAX_TEXT = 200_000
 MAX_HEADINGS = 1_000
-MAX_NAME = 1_000
+MAX_NAME = 500
 
 NO_TITLE = ("", "[Not Available].", "[Not Available]")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.citation import Event
 from streamer.mesh.vocabulary import Vocabulary
-from streamer.models.kernels import Array, inline, step
+from streamer.models.kernels import Array, inline, record, step
 from streamer.models.lexicon import Lexicon
 
 # What to do with a citation: predict it; predict and then learn it; learn its changed headings;
@@ -23,9 +23,13 @@ TASK = np.dtype(
         ("end", np.int64),
     ]
 )
-CONTEXT = np.dtype(
-    [("journal", np.int64), ("year", np.int64), ("tokens", np.int64), ("title", np.int64)]
-    + [("matches", np.int64), ("novelty", np.float64)]
+CONTEXT = record(
+    journal=np.int64,
+    year=np.int64,
+    tokens=np.int64,
+    title=np.int64,
+    matches=np.int64,
+    novelty=np.float64,
 )
 
 
@@ -44,7 +48,6 @@ class Documents(NamedTuple):
     context: Array
     matches: Array  # (citations, MAX_MATCHES)
     words: int
-    tune: Array
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,3 @@ def holds(labels: Array, label: int) -> bool:
     for i in range(len(labels)):
         found |= labels[i] == label
     return found
-
-
-@step
-def in_window(task: Array, size: int) -> bool:
-    """Whether a corrected or deleted citation is still among the last `size` learnt."""
-    return task.serial >= task.learnt - size

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import Ranking
-from streamer.models.kernels import Array, kernel
+from streamer.models.kernels import Array, kernel, single
 
 MAX_CANDIDATES = 112
 # What is known of a label in any member's ranking, before that member's own evidence.
@@ -73,9 +73,9 @@ def _describe(ranking: Ranking, column: int, out: Candidates) -> None:
                 out.table[i, k, column] = 1
                 out.table[i, k, column + 1] = 2 * ranking.scores[i, rank]
                 out.table[i, k, column + 2] = 2 * np.sqrt(ranking.scores[i, rank])
-                out.table[i, k, column + 3] = 4 / np.sqrt(np.float32(rank + 3))
+                out.table[i, k, column + 3] = 4 / np.sqrt(single(rank + 3))
                 for e in range(ranking.evidence.shape[2]):
                     out.table[i, k, column + COMMON + e] = ranking.evidence[i, rank, e]
-            out.table[i, k, column + 4] = np.sqrt(np.float32(ranking.chosen[i]))
+            out.table[i, k, column + 4] = np.sqrt(single(ranking.chosen[i]))
         for rank in range(ranking.sizes[i]):
             rank_of[ranking.labels[i, rank]] = 0

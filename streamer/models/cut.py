@@ -3,15 +3,12 @@
 import numpy as np
 
 from streamer.models.batch import LEARN, Ranking, Tasks, holds, truth
-from streamer.models.kernels import Array, kernel, step
+from streamer.models.kernels import Array, Record, kernel, record, step
 
 BINS = 200
 # The cut moves this often, and remembers about 3,000 citations.
 PERIOD, DECAY = 25, 1 - 25 / 3000
-CUT = np.dtype(
-    [("right", np.float64, BINS), ("all", np.float64, BINS), ("true", np.float64)]
-    + [("score", np.float64)]
-)
+CUT = record(right=(np.float64, BINS), all=(np.float64, BINS), true=np.float64, score=np.float64)
 
 
 def new_cut() -> Array:
@@ -19,7 +16,7 @@ def new_cut() -> Array:
 
 
 @step
-def _move(cut: Array) -> None:
+def _move(cut: Record) -> None:
     right, predicted, highest = 0.0, 0.0, 0.0
     for i in range(BINS - 1, -1, -1):
         right, predicted = right + cut.right[i], predicted + cut.all[i]

@@ -9,7 +9,7 @@ from xxhash import xxh32_intdigest
 from streamer.citation import Citation, Event
 from streamer.mesh.vocabulary import fold
 from streamer.models.batch import CONTEXT, FORGET, LEARN, Documents, Tasks
-from streamer.models.kernels import Array, kernel, mix, prefetch, step
+from streamer.models.kernels import Array, Record, kernel, mix, prefetch, single, step
 from streamer.models.lexicon import MATCH, MAX_MATCHES, PARENTS, Lexicon, match, new_scratch
 from streamer.models.text import MAX_TOKENS, Texts, new_tokens, pack, tokenise, word_hash
 
@@ -17,131 +17,18 @@ MAX_FEATURES = 3 * MAX_TOKENS
 # Counts halve this often, so that idf follows the literature and unused features fade.
 HALF_LIFE = 100_000
 # Kinds of feature, other than a word or a pair of them.
-_JOURNAL, _YEAR, _LENGTH, _DESCRIPTOR, _PARENT, _AGE, _TITLE = range(7)
+_JOURNAL, _LENGTH, _DESCRIPTOR, _PARENT, _AGE = range(5)
+# What features weigh beside a word, and how often a word of the title counts.
+NUMBER_WEIGHT, PAIR_WEIGHT, AGE_WEIGHT, DESCRIPTOR_WEIGHT, PARENT_WEIGHT = 0.5, 0.55, 1.5, 0.7, 0.3
+TITLE_COUNT = 2.0
+# Most pairs of words never come again, so a pair has to recur before it gets weights.
+PAIR_CITATIONS = 4
 _AGED = tuple(map(word_hash, ("age", "aged", "old", "older")))
 _YEARS = tuple(map(word_hash, ("year", "yr", "y")))
 _SHORT_UNITS = tuple(map(word_hash, ("month", "week", "day")))
 # Where MeSH's age groups begin, in years.
 _AGE_GROUPS = np.array([2, 6, 13, 19, 25, 45, 65, 80, 110])
 _SLOTS = 4 * MAX_FEATURES
-TUNE = np.zeros(200)
-TUNE[
-    [
-        0,
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-        7,
-        8,
-        10,
-        11,
-        12,
-        13,
-        14,
-        20,
-        21,
-        22,
-        23,
-        24,
-        25,
-        26,
-        27,
-        28,
-        29,
-        30,
-        40,
-        41,
-        42,
-        43,
-        44,
-        50,
-        51,
-        52,
-        53,
-        54,
-        55,
-        56,
-        57,
-        58,
-        59,
-        60,
-        61,
-        70,
-        71,
-        72,
-        73,
-        80,
-        81,
-        82,
-        83,
-        84,
-        85,
-        86,
-        90,
-        91,
-        92,
-    ]
-] = [
-    2,
-    0.5,
-    0,
-    0.55,
-    1.5,
-    0,
-    0.7,
-    0.3,
-    1,
-    1,
-    4,
-    0,
-    1,
-    1,
-    48,
-    10,
-    1,
-    0.02,
-    512,
-    2,
-    0.7,
-    0.03,
-    0,
-    0.5,
-    2,
-    32,
-    1.5,
-    512,
-    64,
-    64,
-    50,
-    0.01,
-    300,
-    50,
-    0.02,
-    0.1,
-    0.0001,
-    2,
-    0.6,
-    25,
-    25,
-    48,
-    0.003,
-    0.0003,
-    3000,
-    0.003,
-    32,
-    16,
-    64,
-    32,
-    40,
-    0,
-    1,
-    1.2,
-    0.5,
-    0.29,
-]
 
 
 class Bag(NamedTuple):
@@ -175,7 +62,6 @@ def documents(
         context,
         np.zeros((len(events), MAX_MATCHES), MATCH),
         len(frequencies) // 8,
-        TUNE,
     )
     _vectorise(frequencies, lexicon, texts, todo, out)
     return out
@@ -223,32 +109,36 @@ def _age(tokens: Array, at: int) -> int:
 @step
 def _collect(bag: Bag, lexicon: Lexicon, tokens: Array, out: Documents, i: int) -> int:
     """Counts a citation's features. Returns how many of them, at the front, are in its title."""
-    context, words, T = out.context[i], out.words, out.tune
+    context, words = out.context[i], out.words
     in_title = 0
     for at in range(len(tokens)):
         token = tokens[at]
-        count = T[0] if at < context.title else 1.0
-        _add(bag, token.stem & words - 1, count, 1.0 if token.number < 0 else T[1])
-        if at and tokens[at - 1].sentence == token.sentence and (token.joined or T[2]):
+        count = TITLE_COUNT if at < context.title else 1.0
+        _add(bag, token.stem & words - 1, count, 1.0 if token.number < 0 else NUMBER_WEIGHT)
+        if at and token.joined:
             pair = 2 * words + (mix(tokens[at - 1].stem, token.stem) * 6 * words >> 32)
-            _add(bag, pair, count, T[3] if token.number < 0 or tokens[at - 1].number < 0 else 0.0)
+            _add(
+                bag,
+                pair,
+                count,
+                PAIR_WEIGHT if token.number < 0 or tokens[at - 1].number < 0 else 0.0,
+            )
         age = _age(tokens, at) if token.number >= 0 else -1
         if age >= 0:
-            _add(bag, _special(words, _AGE, age), 1.0, T[4])
+            _add(bag, _special(words, _AGE, age), 1.0, AGE_WEIGHT)
         if at < context.title:
-            _add(bag, _special(words, _TITLE, token.stem), 1.0, T[5])
             in_title = bag.size[0]
     for found in out.matches[i, : context.matches]:
         if found.whole:
-            count = found.whole + found.abbreviated * T[13] + (found.title > 0) * T[0]
-            _add(bag, _special(words, _DESCRIPTOR, found.label), count, T[6])
+            count = found.whole + found.abbreviated + (found.title > 0) * TITLE_COUNT
+            _add(bag, _special(words, _DESCRIPTOR, found.label), count, DESCRIPTOR_WEIGHT)
             for k in range(PARENTS):
                 parent = lexicon.nodes[found.label].parents[k]
                 if parent >= 0:
-                    _add(bag, _special(words, _PARENT, parent), count, T[7])
+                    _add(bag, _special(words, _PARENT, parent), count, PARENT_WEIGHT)
     if context.journal:
-        _add(bag, _special(words, _JOURNAL, context.journal), 1.0, T[8])
-    _add(bag, _special(words, _LENGTH, context.tokens > context.title), 1.0, T[10])
+        _add(bag, _special(words, _JOURNAL, context.journal), 1.0, 1.0)
+    _add(bag, _special(words, _LENGTH, context.tokens > context.title), 1.0, 1.0)
     return in_title
 
 
@@ -284,12 +174,11 @@ def _vectorise(
 
 @step
 def _weigh(
-    frequencies: Array, bag: Bag, in_title: int, task: Array, out: Documents, i: int
+    frequencies: Array, bag: Bag, in_title: int, task: Record, out: Documents, i: int
 ) -> None:
-    T = out.tune
     start = end = out.starts[i]
     halvings = task.learnt // HALF_LIFE
-    total = np.float32(HALF_LIFE * (1 - 0.5**halvings) + task.learnt % HALF_LIFE + 2)
+    total = single(HALF_LIFE * (1 - 0.5**halvings) + task.learnt % HALF_LIFE + 2)
     length, unseen, words = 0.0, 0, 0
     for k in range(bag.size[0]):
         prefetch(frequencies, bag.features[k])
@@ -300,10 +189,9 @@ def _weigh(
             frequencies[feature] += 1
         words += feature < out.words
         unseen += feature < out.words and frequency < 3
-        # Most pairs of words never come again, so a pair has to recur before it gets weights.
-        if feature >= 2 * out.words and frequency < T[11]:
+        if feature >= 2 * out.words and frequency < PAIR_CITATIONS:
             continue
-        idf = np.log(total / (frequency + np.float32(T[14]))) + T[12]
+        idf = np.log(total / (frequency + single(1)))
         value = bag.weights[k] * max(idf, 0.1) * (1 + np.log(bag.counts[k]))
         out.features[end], out.values[end], out.in_title[end] = feature, value, k < in_title
         length += value * value

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import (
     LEARN,
     PREDICT,
@@ -22,17 +21,18 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.candidates import MAX_CANDIDATES, Candidates, candidates, columns
-from streamer.models.features import TUNE
 from streamer.models.habits import (
     COMPANY_COLUMNS,
     LABEL_COLUMNS,
     Habits,
     describe_company,
     describe_labels,
+    generosity,
     learn_habits,
     new_habits,
+    new_scratch,
 )
-from streamer.models.kernels import Array, best, kernel, sigmoid, step, workspace
+from streamer.models.kernels import Array, Record, best, kernel, sigmoid, step, wide, workspace
 from streamer.models.lexicon import Lexicon
 from streamer.models.member import Member, Upstream
 from streamer.models.network import (
@@ -48,12 +48,19 @@ from streamer.models.network import (
 from streamer.settings import ModelSettings
 
 WIDTH = 40
+# Micro-F is best with the cut at half of itself. A lower cut costs little, and suits citations
+# unlike the latest ones, of which the networks are too unsure: most of all, titles alone.
+CUT, TITLE_CUT = 0.47, 0.4
+CUT_MEMORY = 3_000
+# The networks follow the latest habits. An era that got more headings raises the odds this steeply.
+ERA_SLOPE = 2.0
 
 
 class Looks(NamedTuple):
     first: Network
     second: Network
     habits: Habits
+    record: Array  # Of late: twice the labels right, and the labels predicted plus those true.
 
 
 class Fused(Member):
@@ -61,54 +68,52 @@ class Fused(Member):
         self.needs = tuple(others)
         self._column = columns([member.evidence for member in others.values()])
         self._width = self._column + LABEL_COLUMNS + 1
-        T = TUNE.astype(int)
         self.memory = Looks(
-            new_network(self._width, T[80], T[81]),
-            new_network(self._width + COMPANY_COLUMNS, T[82], T[83]),
+            new_network(self._width, 32, 16),
+            new_network(self._width + COMPANY_COLUMNS, 64, 32),
             new_habits(settings.features // 4),
+            np.array([50.0, 100.0]),
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
         offered = candidates([upstream[name] for name in self.needs], self._width)
-        out = new_ranking(len(batch), int(TUNE[84]))
+        out = new_ranking(len(batch), WIDTH)
         _run(self.memory, batch.lexicon, batch.todo, batch.documents, offered, self._column, out)
         return out
 
 
 @kernel
 def _look(
-    network: Network, table: Array, labels: Array, true: Array, which: int, T: Array
+    network: Network, table: Array, labels: Array, true: Array, shift: float, which: int
 ) -> Array:
-    """Chances for the rows of a table. Given true labels, it then learns."""
+    """Chances for the rows of a table, by `which` weights. Given true labels, it then learns."""
     inputs = standardise(network, table)
     seen = forward(network, inputs, which)
     chances = np.empty(len(table), np.float32)
     for r in range(len(table)):
-        chances[r] = sigmoid(seen.logits[r, 0])
+        chances[r] = sigmoid(seen.logits[r, 0] + shift)
     if len(true):
         if which == AVERAGE:
-            seen = forward(network, inputs, np.int64(WEIGHTS))
+            seen = forward(network, inputs, wide(WEIGHTS))
         errors = np.empty((len(table), 1), np.float32)
         for r in range(len(table)):
-            errors[r, 0] = sigmoid(seen.logits[r, 0]) - holds(true, labels[r])
+            errors[r, 0] = sigmoid(seen.logits[r, 0] + shift) - holds(true, labels[r])
         track(network, table)
-        backward(network, seen, errors, T)
+        backward(network, seen, errors)
     return chances
 
 
 @step
-def _choose(chances: Array, T: Array) -> int:
-    """How many of the likeliest labels to predict."""
-    expected, right, highest = 0.0, 0.0, 0.0
-    for chance in chances:
-        expected += chance
-    for k in range(len(chances)):
-        right += chances[k]
-        highest = max(highest, right / (k + 1 + expected * T[90]))
-    cut, chosen = T[91] * highest + (1 - T[91]) * T[92], 1
-    for chance in chances[1:]:
-        chosen += chance >= cut
-    return chosen
+def _choose(record: Array, context: Record, true: Array, out: Ranking, i: int) -> None:
+    cut = (CUT if context.tokens > context.title else TITLE_CUT) * record[0] / record[1]
+    right = 0
+    for rank in range(out.sizes[i]):
+        if rank == 0 or out.scores[i, rank] >= cut:
+            out.chosen[i] += 1
+            right += holds(true, out.labels[i, rank])
+    if len(true):
+        record[0] += 2 * right - record[0] / CUT_MEMORY
+        record[1] += out.chosen[i] + len(true) - record[1] / CUT_MEMORY
 
 
 @kernel
@@ -121,65 +126,37 @@ def _run(
     column: int,
     out: Ranking,
 ) -> None:
-    T = documents.tune
-    WIDTH = out.labels.shape[1]
-    width = offered.table.shape[2]
-    present, work = np.zeros(documents.words, np.float32), workspace(MAX_CANDIDATES)
-    place_of, below = np.zeros(MAX_LABELS, np.uint8), np.zeros(MAX_LABELS + 1, np.float32)
+    habits, width = looks.habits, offered.table.shape[2]
+    scratch, work = new_scratch(documents.words), workspace(MAX_CANDIDATES)
     order = np.empty(WIDTH, np.int32)
     for i in range(len(todo.tasks)):
-        task = todo.tasks[i]
+        task, context = todo.tasks[i], documents.context[i]
         if task.action != PREDICT and task.action != LEARN:
             continue
-        true = truth(todo, i)[: MAX_LABELS if task.action == LEARN else 0]
+        true = truth(todo, i) if task.action == LEARN else todo.labels[:0]
         size = min(offered.sizes[i], WIDTH)
-        labels, chances, right = (
-            np.empty(size, np.int32),
-            np.empty(size, np.float32),
-            np.empty(size, np.float32),
-        )
+        labels, chances = np.empty(size, np.int32), np.empty(size, np.float32)
         if size:
             every, table = (
                 offered.labels[i, : offered.sizes[i]],
                 offered.table[i, : offered.sizes[i]],
             )
+            shift = ERA_SLOPE * generosity(habits, context.year)
             describe_labels(
-                looks.habits, lexicon, documents, i, task.learnt, every, present, table, column
+                habits, lexicon, documents, i, task.learnt, every, scratch, table[:, column:]
             )
-            first = _look(looks.first, table, every, true, int(T[85]), T)
+            first = _look(looks.first, table, every, true, shift, wide(WEIGHTS))
             best(first, -1.0, order, work)
             shortlist = np.zeros((size, width + COMPANY_COLUMNS), np.float32)
             for r in range(size):
-                labels[r], chances[r], right[r] = (
-                    every[order[r]],
-                    first[order[r]],
-                    holds(true, every[order[r]]),
-                )
+                labels[r], chances[r] = every[order[r]], first[order[r]]
                 for k in range(width):
                     shortlist[r, k] = table[order[r], k]
-            describe_company(
-                looks.habits,
-                lexicon,
-                task.learnt,
-                labels,
-                chances,
-                place_of,
-                below,
-                shortlist,
-                width - 1,
-            )
-            second = _look(looks.second, shortlist, labels, true, int(T[86]), T)
+            describe_company(habits, lexicon, labels, chances, scratch, shortlist[:, width - 1 :])
+            second = _look(looks.second, shortlist, labels, true, shift, wide(AVERAGE))
             out.sizes[i] = best(second, -1.0, order, work)
             for r in range(size):
                 out.labels[i, r], out.scores[i, r] = labels[order[r]], second[order[r]]
-            out.chosen[i] = _choose(out.scores[i, :size], T)
-        if task.action == LEARN:
-            learn_habits(
-                looks.habits,
-                documents.context[i].journal,
-                task.learnt,
-                true,
-                labels,
-                chances,
-                right,
-            )
+            _choose(looks.record, context, true, out, i)
+        if len(true):
+            learn_habits(habits, context, task.learnt, true, labels, chances)

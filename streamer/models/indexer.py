@@ -155,7 +155,8 @@ class Indexer:
         vocabulary = self.vocabulary
         changes = vocabulary.load(release)
         labels = [vocabulary.number(descriptor.id) for descriptor in release]
-        owners, terms = [], []
+        owners: list[int] = []
+        terms: list[str] = []
         for label, descriptor in zip(labels, release, strict=True):
             terms += (descriptor.name, *descriptor.terms)
             owners += [label] * (1 + len(descriptor.terms))

@@ -1,25 +1,30 @@
 """How hot loops are compiled, and the small ones that all members share."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
 
+log = logging.getLogger(__name__)
+
 Array = NDArray[Any]
+Record = Any  # One item of an array of `record`s.
+# Numba compiles a function anew for each type of integer, literals too, unless callers widen them.
+wide = cast(Callable[[Any], int], np.int64)
+single = cast(Callable[[Any], float], np.float32)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba keys its cache on a kernel's own file, and would miss a change in one that it calls.
+_CALLED = "batch habits kernels lexicon network rows swaps text window"
 _SHARED = xxh32_hexdigest(
-    b"".join(
-        Path(__file__).with_name(f"{name}.py").read_bytes()
-        for name in ("batch", "kernels", "lexicon", "network", "rows", "text")
-    )
+    b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _CALLED.split())
 )
 _OPTIONS = {
     "nogil": True,
@@ -27,6 +32,28 @@ _OPTIONS = {
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "no_cfunc_wrapper": True,
 }
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("streamer."):
+            self.given = True
+            log.info("compiling for this machine, which takes half a minute and happens only once")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """The type of an array whose items have named fields, which kernels read as attributes."""
+    return np.dtype(list(fields.items()))
 
 
 def kernel(function: Function) -> Function:
@@ -63,23 +90,23 @@ prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 
 
 @step
-def mix(a: int, b: int) -> Any:
+def mix(a: int, b: int) -> int:
     """A 32-bit hash of two integers."""
     x = (np.uint64(a) * np.uint64(0x9E3779B97F4A7C15)) ^ np.uint64(b)
     x = (x ^ (x >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(x >> np.uint64(32))
+    return wide(x >> np.uint64(32))
 
 
 @step
-def uniform(a: int, b: int) -> Any:
+def uniform(a: int, b: int) -> float:
     """A random number in [0, 1) that depends on two counts alone, so there is no state to save."""
     return mix(a, b) / 2.0**32
 
 
 @step
 def sigmoid(x: float) -> Any:
-    return np.float32(1) / (np.float32(1) + np.exp(np.float32(-x)))
+    return single(1) / (single(1) + np.exp(single(-x)))
 
 
 @step
@@ -87,7 +114,7 @@ def _above(values: Array, value: float) -> int:
     count = np.int32(0)
     for i in range(len(values)):
         count = np.int32(count + (values[i] > value))
-    return np.int64(count)
+    return wide(count)
 
 
 @step
@@ -100,7 +127,7 @@ def best(scores: Array, floor: float, out: Array, work: Array) -> int:
     wanted, total = len(out), len(scores)
     values, places = work[0], work[1]
     lanes = (2 * wanted + 31) // 32 * 32
-    bound = np.float32(floor)
+    bound = single(floor)
     if total > 2 * lanes:
         tops = values[:lanes]
         tops[:] = bound
@@ -112,7 +139,7 @@ def best(scores: Array, floor: float, out: Array, work: Array) -> int:
             if tops[i] > bound and _above(tops, tops[i]) >= wanted:
                 bound = tops[i]
         if bound == floor and _above(tops, bound) > wanted:
-            bound = np.float32(np.inf)  # Ties hide the bound: take the lowest lane that counts.
+            bound = single(np.inf)  # Ties hide the bound: take the lowest lane that counts.
             for i in range(lanes):
                 if floor < tops[i] < bound:
                     bound = tops[i]

@@ -22,7 +22,18 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.cut import apply_cut, new_cut
-from streamer.models.kernels import Array, best, kernel, mix, step, workspace
+from streamer.models.kernels import (
+    Array,
+    Record,
+    best,
+    kernel,
+    mix,
+    record,
+    single,
+    step,
+    wide,
+    workspace,
+)
 from streamer.models.lexicon import MAX_MATCHES, Lexicon
 from streamer.models.member import Member, Upstream
 from streamer.settings import ModelSettings
@@ -31,11 +42,10 @@ WIDTH = 48
 KINDS = 6 * 3 * 4 * 2
 # Counts stop growing here, so that they follow a change of habit.
 MEMORY = 500
+TALLY = record(tried=np.float32, right=np.float32, expected=np.float32)
 
 
-class Record(NamedTuple):
-    """Pairs of counts: the matches that were right, and those tried or expected to be."""
-
+class Counts(NamedTuple):
     kinds: Array
     labels: Array
     terms: Array
@@ -46,8 +56,8 @@ class Lexical(Member):
     evidence = 18
 
     def __init__(self, settings: ModelSettings) -> None:
-        tables = (np.zeros((size, 2), np.float32) for size in (KINDS, MAX_LABELS, 1 << 18))
-        self.memory = Record(*tables, new_cut())
+        kinds, labels, terms = (np.zeros(n, TALLY) for n in (KINDS, MAX_LABELS, 1 << 18))
+        self.memory = Counts(kinds, labels, terms, new_cut())
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
         ranking = new_ranking(len(batch), WIDTH, self.evidence)
@@ -57,35 +67,41 @@ class Lexical(Member):
 
 
 @step
-def _kind(found: Array, context: Array) -> int:
+def _kind(found: Record, context: Record) -> int:
     uses = found.phrases + found.abbreviated
     often = (uses > 1) + (uses > 2) + (uses > 5)
     title = (found.title > 0) + (found.title > 3)
-    return ((found.quality * 3 + title) * 4 + often) * 2 + (context.tokens > context.title)
+    return wide(((found.quality * 3 + title) * 4 + often) * 2 + (context.tokens > context.title))
 
 
 @step
-def _term(record: Record, lexicon: Lexicon, found: Array) -> int:
-    return mix(lexicon.terms[found.term].words, found.label * 8 + found.quality) % len(record.terms)
+def _term(counts: Counts, lexicon: Lexicon, found: Record) -> int:
+    return mix(lexicon.terms[found.term].words, found.label * 8 + found.quality) % len(counts.terms)
 
 
 @step
-def _revised(table: Array, row: int, chance: float) -> float:
-    """A chance, with its odds moved by how much better than expected a row has done."""
-    odds = chance / (1 - chance) * (table[row, 0] + 0.5) / (table[row, 1] + 0.5)
+def _lift(row: Record) -> float:
+    """The odds of a row's matches being right, over the odds that were expected."""
+    right: float = (row.right + 0.5) / (row.expected + 0.5)
+    return right * single(row.tried - row.expected + 1) / single(row.tried - row.right + 1)
+
+
+@step
+def _revised(row: Record, chance: float) -> float:
+    odds = chance / (1.001 - chance) * _lift(row)
     return odds / (1 + odds)
 
 
 @step
-def _note(table: Array, row: int, right: float, expected: float, memory: int) -> None:
+def _note(row: Record, right: bool, chance: float, memory: int) -> None:
     kept = 1 - 1 / memory
-    table[row, 0] = table[row, 0] * kept + right
-    table[row, 1] = table[row, 1] * kept + expected
+    row.tried, row.right = row.tried * kept + 1, row.right * kept + right
+    row.expected = row.expected * kept + chance
 
 
 @step
-def _describe(record: Record, lexicon: Lexicon, found: Array, context: Array, out: Array) -> None:
-    term, label = _term(record, lexicon, found), found.label
+def _describe(counts: Counts, lexicon: Lexicon, found: Record, context: Record, out: Array) -> None:
+    term, label = _term(counts, lexicon, found), found.label
     for column, value in enumerate(
         (
             np.log1p(np.float64(found.phrases)),
@@ -102,17 +118,17 @@ def _describe(record: Record, lexicon: Lexicon, found: Array, context: Array, ou
             np.float64(lexicon.terms[found.term].size),
             np.float64(found.term == lexicon.nodes[label].name),
             np.float64(lexicon.terms[found.term].capitals),
-            np.log((record.labels[label, 0] + 0.5) / (record.labels[label, 1] + 0.5)),
-            np.log((record.terms[term, 0] + 0.5) / (record.terms[term, 1] + 0.5)),
-            np.log(record.labels[label, 1] + 0.5),
-            np.log(record.terms[term, 1] + 0.5),
+            np.log(_lift(counts.labels[label])),
+            np.log(_lift(counts.terms[term])),
+            np.log(counts.labels[label].expected + 0.5),
+            np.log(counts.terms[term].expected + 0.5),
         )
     ):
         out[column] = value
 
 
 @kernel
-def _run(record: Record, lexicon: Lexicon, todo: Tasks, documents: Documents, out: Ranking) -> None:
+def _run(counts: Counts, lexicon: Lexicon, todo: Tasks, documents: Documents, out: Ranking) -> None:
     chances = np.empty((3, MAX_MATCHES), np.float32)
     order, work = np.empty(WIDTH, np.int32), workspace(MAX_MATCHES)
     for i in range(len(todo.tasks)):
@@ -121,32 +137,20 @@ def _run(record: Record, lexicon: Lexicon, todo: Tasks, documents: Documents, ou
             continue
         matches = documents.matches[i, : context.matches]
         for k in range(len(matches)):
-            kind = record.kinds[_kind(matches[k], context)]
-            chances[0, k] = (kind[0] + 0.3) / (kind[1] + 1)
-            chances[1, k] = _revised(record.labels, matches[k].label, chances[0, k])
+            kind = counts.kinds[_kind(matches[k], context)]
+            chances[0, k] = (kind.right + 0.3) / (kind.tried + 1)
+            chances[1, k] = _revised(counts.labels[matches[k].label], chances[0, k])
             chances[2, k] = _revised(
-                record.terms, _term(record, lexicon, matches[k]), chances[1, k]
+                counts.terms[_term(counts, lexicon, matches[k])], chances[1, k]
             )
         out.sizes[i] = best(chances[2, : len(matches)], 0.0, order, work)
         for rank in range(out.sizes[i]):
             k = order[rank]
             out.labels[i, rank], out.scores[i, rank] = matches[k].label, chances[2, k]
-            _describe(record, lexicon, matches[k], context, out.evidence[i, rank])
-        if action == LEARN:
-            for k in range(len(matches)):
-                right = np.float64(holds(truth(todo, i), matches[k].label))
-                _note(record.kinds, _kind(matches[k], context), right, 1.0, 10 * MEMORY)
-                _note(
-                    record.labels,
-                    np.int64(matches[k].label),
-                    right,
-                    np.float64(chances[0, k]),
-                    MEMORY,
-                )
-                _note(
-                    record.terms,
-                    _term(record, lexicon, matches[k]),
-                    right,
-                    np.float64(chances[1, k]),
-                    MEMORY,
-                )
+            _describe(counts, lexicon, matches[k], context, out.evidence[i, rank])
+        for k in range(len(matches) if action == LEARN else 0):
+            found = matches[k]
+            right = holds(truth(todo, i), found.label)
+            _note(counts.kinds[_kind(found, context)], right, chances[0, k], 10 * MEMORY)
+            _note(counts.labels[found.label], right, chances[0, k], MEMORY)
+            _note(counts.terms[_term(counts, lexicon, found)], right, chances[1, k], MEMORY)

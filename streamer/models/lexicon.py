@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.mesh.descriptor import Descriptor
 from streamer.mesh.vocabulary import MAX_LABELS
-from streamer.models.kernels import Array, kernel, mix, step
+from streamer.models.kernels import Array, Record, kernel, mix, record, step, wide
 from streamer.models.text import MAX_TOKENS, Texts, new_tokens, pack, tokenise
 
 LONGEST_TERM = 6
@@ -15,22 +15,39 @@ PARENTS = 4
 MAX_MATCHES = 96
 BRANCHES = "ABCDEFGHIJKLMNZ"
 # A term is a set of stems, which covers inverted names. It is filed under its rarest stem.
-TERM = np.dtype(
-    [("stems", np.uint32, LONGEST_TERM), ("words", np.uint32), ("next", np.int32)]
-    + [("known_at", np.int32), ("label", np.uint16), ("size", np.uint8), ("capitals", np.bool_)]
+TERM = record(
+    stems=(np.uint32, LONGEST_TERM),
+    words=np.uint32,
+    next=np.int32,
+    known_at=np.int32,
+    label=np.uint16,
+    size=np.uint8,
+    capitals=np.bool_,
 )
-NODE = np.dtype(
-    [("parents", np.int32, PARENTS), ("name", np.int32)]
-    + [("branches", np.uint16), ("depth", np.uint8), ("children", np.uint8)]
+NODE = record(
+    parents=(np.int32, PARENTS),
+    name=np.int32,
+    branches=np.uint16,
+    depth=np.uint8,
+    children=np.uint8,
 )
 # One descriptor in one text. A phrase has the term's stems side by side; `exact` counts those
 # that also have its words, and `whole` those that are no part of a longer phrase.
-MATCH = np.dtype(
-    [("label", np.int32), ("term", np.int32), ("first", np.int16), ("last", np.int16)]
-    + [("phrases", np.int16), ("exact", np.int16), ("whole", np.int16), ("abbreviated", np.int16)]
-    + [("title", np.int16), ("gap", np.int16), ("quality", np.int16), ("sentences", np.int16)]
+MATCH = record(
+    label=np.int32,
+    term=np.int32,
+    first=np.int16,
+    last=np.int16,
+    phrases=np.int16,
+    exact=np.int16,
+    whole=np.int16,
+    abbreviated=np.int16,
+    title=np.int16,
+    gap=np.int16,
+    quality=np.int16,
+    sentences=np.int16,
 )
-HIT = np.dtype([("term", np.int32), ("low", np.int16), ("high", np.int16), ("exact", np.int32)])
+HIT = record(term=np.int32, low=np.int16, high=np.int16, exact=np.int32)
 _SLOTS = 4 * MAX_TOKENS
 
 
@@ -142,7 +159,7 @@ def new_scratch() -> Scratch:
 
 @step
 def _slot(tokens: Array, slots: Array, stem: int) -> int:
-    slot = np.int64(stem) % _SLOTS
+    slot = wide(stem) % _SLOTS
     while slots[slot] and tokens[slots[slot] - 1].stem != stem:
         slot = (slot + 1) % _SLOTS
     return slot
@@ -161,9 +178,9 @@ def _locate(lexicon: Lexicon, number: int, tokens: Array, scratch: Scratch, coun
         for k in range(1, term.size):
             nearest, at = -1, scratch.slots[_slot(tokens, scratch.slots, term.stems[k])] - 1
             while at >= 0:
-                if tokens[at].sentence == tokens[anchor].sentence and at != anchor:
-                    if nearest < 0 or abs(at - anchor) < abs(nearest - anchor):
-                        nearest = at
+                near = tokens[at].sentence == tokens[anchor].sentence and at != anchor
+                if near and (nearest < 0 or abs(at - anchor) < abs(nearest - anchor)):
+                    nearest = at
                 at = scratch.earlier[at] - 1
             low, high = min(low, nearest), max(high, nearest)
             words += _word_key(tokens[max(nearest, 0)].word)
@@ -189,7 +206,7 @@ def _uses(tokens: Array, scratch: Scratch, place: int) -> int:
 
 @step
 def _tally(
-    lexicon: Lexicon, hit: Array, tokens: Array, title: int, scratch: Scratch, found: Array
+    lexicon: Lexicon, hit: Record, tokens: Array, title: int, scratch: Scratch, found: Record
 ) -> None:
     term = lexicon.terms[hit.term]
     gap = max(hit.high - hit.low + 1 - term.size, 0)
@@ -224,7 +241,7 @@ def match(
         number = 0 if scratch.earlier[at] else lexicon.heads[stem & len(lexicon.heads) - 1, 0]
         while number:
             if lexicon.terms[number].stems[0] == stem and lexicon.terms[number].known_at <= learnt:
-                hits = _locate(lexicon, np.int64(number), tokens, scratch, hits)
+                hits = _locate(lexicon, wide(number), tokens, scratch, hits)
             number = lexicon.terms[number].next
     for hit in scratch.hits[:hits]:
         size = lexicon.terms[hit.term].size

@@ -11,6 +11,7 @@ import numpy as np
 from streamer.mesh.vocabulary import MAX_HEADINGS, MAX_LABELS
 from streamer.models.batch import (
     FORGET,
+    LEARN,
     PREDICT,
     Batch,
     Documents,
@@ -20,19 +21,49 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.cut import apply_cut, new_cut
-from streamer.models.kernels import Array, best, kernel, sigmoid, step, workspace
+from streamer.models.kernels import (
+    Array,
+    Record,
+    best,
+    kernel,
+    record,
+    sigmoid,
+    single,
+    step,
+    wide,
+    workspace,
+)
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import FULL, Rows, append, evict, new_rows, prune, span, warm
+from streamer.models.swaps import new_suspicions, swapped
 from streamer.settings import ModelSettings
 
 TUNED, VANILLA, VARIANCE = range(3)
 WIDTH = 80
-ACTIVE = MAX_HEADINGS + WIDTH
+# A citation updates its true labels, and the false ones among this many that rank highest.
+HARDEST = 48
+ACTIVE = MAX_HEADINGS + HARDEST
+# AROW's regularisation. For tuned a miss divides it by MISS_COST + RARITY / the label's positives.
+VANILLA_R, TUNED_R = 1.0, 2.0
+MISS_COST, RARITY = 1.5, 10.0
+# A bias starts at -1 and moves slowly, or each rare label would crowd into every ranking.
+BIAS_VARIANCE = 0.03
+# Variances shrink by this share of AROW's step, and creep back toward 1 as they are used.
+SHRINK, PLASTICITY = 0.7, 0.1
+# A weight is stored only if its first step is this large, and a feature keeps its largest ones.
+ADMISSION, LONGEST_ROW = 0.02, 512
+# Above this margin a tuned classifier counts as firing.
+FIRING = -0.4
 # Labels get columns as they are first used, so the scores of a citation stay in the cache.
-COLUMN = np.dtype([("label", np.int32), ("positives", np.float32), ("variance", np.float32)])
-UPDATE = np.dtype(
-    [("column", np.int64), ("sign", np.float32), ("confidence", np.float32)]
-    + [("tuned", np.float32), ("vanilla", np.float32), ("shrink", np.float32), ("seen", np.int32)]
+COLUMN = record(label=np.int32, positives=np.float32, variance=np.float32)
+UPDATE = record(
+    column=np.int64,
+    sign=np.float32,
+    confidence=np.float32,
+    tuned=np.float32,
+    vanilla=np.float32,
+    shrink=np.float32,
+    seen=np.int32,
 )
 
 
@@ -42,6 +73,8 @@ class Weights(NamedTuple):
     columns: Array
     column_of: Array  # By label: its column, plus one.
     size: Array
+    hits: Array  # By column: how often it has been right.
+    suspicions: Array
 
 
 class Scratch(NamedTuple):
@@ -62,18 +95,21 @@ class Vanilla(Member):
     evidence = 2
 
     def __init__(self, settings: ModelSettings) -> None:
+        self.adapt = settings.adapt
         self.memory = Weights(
             new_rows(settings.features, settings.weight_bytes // 14, 3),
             np.full((MAX_LABELS, 2), -1, np.float32),
             np.zeros(MAX_LABELS, COLUMN),
             np.zeros(MAX_LABELS, np.uint16),
             np.zeros(1, np.int64),
+            np.zeros(MAX_LABELS, np.uint32),
+            new_suspicions(),
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
         ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
         while done < len(batch):
-            done = _run(self.memory, batch.todo, batch.documents, ranking, done)
+            done = _run(self.memory, batch.todo, batch.documents, self.adapt, ranking, done)
             if self.memory.rows.heap[FULL]:
                 evict(self.memory.rows)
         return ranking
@@ -118,7 +154,7 @@ def score(weights: Weights, features: Array, values: Array, margins: Array) -> N
         start, end = span(rows, features[f])
         x, keys, own = values[f], rows.keys[start:end], table[3 * start : 3 * end]
         for k in range(len(keys)):
-            at, tuned, vanilla = 2 * np.int64(keys[k]), own[3 * k], own[3 * k + 1]
+            at, tuned, vanilla = 2 * wide(keys[k]), own[3 * k], own[3 * k + 1]
             margins[at], margins[at + 1] = margins[at] + x * tuned, margins[at + 1] + x * vanilla
 
 
@@ -144,14 +180,17 @@ def _rank(weights: Weights, scratch: Scratch, out: Ranking, i: int) -> int:
 
 
 @step
-def _select(weights: Weights, labels: Array, ranked: int, scratch: Scratch, T: Array) -> int:
+def _select(weights: Weights, labels: Array, ranked: int, scratch: Scratch) -> int:
     """Lists the updates: the true labels, then the hardest negatives."""
     count = 0
-    for k in range(len(labels) + min(ranked, int(T[20]))):
+    for k in range(len(labels) + min(ranked, HARDEST)):
         positive = k < len(labels)
         if positive and not weights.column_of[labels[k]]:
             column = weights.size[0]
-            weights.columns[column].label, weights.columns[column].variance = labels[k], T[27]
+            weights.columns[column].label, weights.columns[column].variance = (
+                labels[k],
+                BIAS_VARIANCE,
+            )
             weights.column_of[labels[k]] = weights.size[0] = column + 1
             scratch.margins[2 * column] = scratch.margins[2 * column + 1] = -1
         column = weights.column_of[labels[k]] - 1 if positive else scratch.top[0, k - len(labels)]
@@ -169,7 +208,7 @@ def _select(weights: Weights, labels: Array, ranked: int, scratch: Scratch, T: A
 
 @step
 def _gather(rows: Rows, features: Array, values: Array, scratch: Scratch) -> None:
-    """Finds the weights to update, and each update's confidence. An absent weight has variance 1."""
+    """Finds the weights to update, and each update's confidence. An absent one has variance 1."""
     entries, count = scratch.entries, 0
     for f in range(len(features)):
         start, end = span(rows, features[f])
@@ -185,18 +224,23 @@ def _gather(rows: Rows, features: Array, values: Array, scratch: Scratch) -> Non
 
 @step
 def learn(
-    weights: Weights, features: Array, values: Array, count: int, scratch: Scratch, T: Array
+    weights: Weights,
+    features: Array,
+    values: Array,
+    count: int,
+    plasticity: float,
+    scratch: Scratch,
 ) -> None:
     rows, updates = weights.rows, scratch.updates[:count]
     _gather(rows, features, values, scratch)
     for u in range(count):
         update = updates[u]
         column = weights.columns[update.column]
-        cost = 1 + T[21] / (column.positives + T[28]) + T[29] if update.sign > 0 else 1.0
-        update.shrink = 1 / (update.confidence + T[22])
-        update.tuned *= update.sign / (update.confidence + T[25] / cost)
+        cost = MISS_COST + RARITY / column.positives if update.sign > 0 else 1.0
+        update.shrink = 1 / (update.confidence + VANILLA_R)
+        update.tuned *= update.sign / (update.confidence + TUNED_R / cost)
         update.vanilla *= update.sign * update.shrink
-        update.shrink *= T[26] if update.tuned or update.vanilla else 0
+        update.shrink *= SHRINK if update.tuned or update.vanilla else 0
         weights.bias[update.column, TUNED] += update.tuned * column.variance
         weights.bias[update.column, VANILLA] += update.vanilla * column.variance
         column.variance -= update.shrink * column.variance**2
@@ -210,33 +254,52 @@ def learn(
         for k in scratch.entries[first : scratch.ends[f]]:
             update = updates[scratch.update_of[rows.keys[start + k]] - 1]
             update.seen = f
-            _move(rows.values, start + k, update, x)
+            _move(rows.values, start + k, update, x, plasticity)
         first = scratch.ends[f]
         for u in growing:
-            if abs(updates[u].tuned) * x < T[23]:
+            if abs(updates[u].tuned) * x < ADMISSION:
                 break
             if updates[u].seen != f:
-                if rows.index[features[f]].size >= T[24]:
-                    prune(rows, np.int64(features[f]))
-                entry = append(rows, np.int64(features[f]), updates[u].column)
+                if rows.headers[features[f]].size >= LONGEST_ROW:
+                    prune(rows, wide(features[f]))
+                entry = append(rows, wide(features[f]), updates[u].column)
                 if entry >= 0:
                     rows.values[entry, TUNED] = rows.values[entry, VANILLA] = 0
                     rows.values[entry, VARIANCE] = 1
-                    _move(rows.values, entry, updates[u], x)
+                    _move(rows.values, entry, updates[u], x, plasticity)
     for update in updates:
         scratch.update_of[update.column] = 0
 
 
 @step
-def _move(table: Array, entry: int, update: Array, x: float) -> None:
+def _move(table: Array, entry: int, update: Record, x: float, plasticity: float) -> None:
     push = table[entry, VARIANCE] * x
     table[entry, TUNED] += update.tuned * push
     table[entry, VANILLA] += update.vanilla * push
-    table[entry, VARIANCE] -= update.shrink * push * push
+    table[entry, VARIANCE] += plasticity * x * (x - push) - update.shrink * push * push
+
+
+@step
+def _trade(weights: Weights, updates: Array, margins: Array) -> None:
+    """Lets two labels trade classifiers, if each has been firing in the other's place."""
+    for true in updates:
+        if true.sign > 0 and margins[2 * true.column + TUNED] > FIRING:
+            weights.hits[true.column] += 1
+        elif true.sign > 0:
+            for false in updates:
+                fired = false.sign < 0 and margins[2 * false.column + TUNED] > FIRING
+                if fired and swapped(weights.suspicions, weights.hits, true.column, false.column):
+                    a, b = weights.columns[true.column], weights.columns[false.column]
+                    a.label, b.label = b.label, a.label
+                    weights.column_of[a.label] = true.column + 1
+                    weights.column_of[b.label] = false.column + 1
+                    return
 
 
 @kernel
-def _run(weights: Weights, todo: Tasks, documents: Documents, out: Ranking, start: int) -> int:
+def _run(
+    weights: Weights, todo: Tasks, documents: Documents, adapt: bool, out: Ranking, start: int
+) -> int:
     """Goes through the tasks until the table is full. Returns how far it came."""
     longest = 1
     for i in range(len(todo.tasks)):
@@ -261,8 +324,10 @@ def _run(weights: Weights, todo: Tasks, documents: Documents, out: Ranking, star
         score(weights, features, values, scratch.margins)
         ranked = _rank(weights, scratch, out, i)
         if action != PREDICT:
-            count = _select(weights, truth(todo, i), ranked, scratch, documents.tune)
-            learn(weights, features, values, count, scratch, documents.tune)
+            count = _select(weights, truth(todo, i), ranked, scratch)
+            learn(weights, features, values, count, single(adapt * PLASTICITY), scratch)
+            if action == LEARN and adapt:
+                _trade(weights, scratch.updates[:count], scratch.margins)
             if weights.rows.heap[FULL]:
                 return i + 1
     return len(todo.tasks)

@@ -22,7 +22,7 @@ from streamer.models.batch import (
 )
 from streamer.models.cut import apply_cut, new_cut
 from streamer.models.features import MAX_FEATURES
-from streamer.models.kernels import Array, best, kernel, mix, step, uniform, workspace
+from streamer.models.kernels import Array, best, kernel, mix, single, step, uniform, wide, workspace
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import FULL, Rows, append, evict, find, new_rows, remove, span, warm
 from streamer.models.window import Window, new_window, place_of, store, strongest
@@ -32,6 +32,13 @@ WIDTH = 32
 WORDS = 48
 CANDIDATES = 64
 UNASSIGNED = 255
+# The prior on a label's words, and its sum over 30,000 words.
+BETA, BETA_SUM = 0.01, 300.0
+# The prior on a citation's labels: this much in all, shared by their use, and a little for each.
+ALPHA, ALPHA_EACH = 50.0, 0.02
+ROUNDS = 2
+# The likelihood left for labels that are no candidates.
+REST = 1e-4
 
 
 class Topics(NamedTuple):
@@ -82,6 +89,20 @@ class LabeledLDA(Member):
         return ranking
 
 
+@kernel
+def new_scratch() -> Scratch:
+    return Scratch(
+        np.zeros(MAX_LABELS, np.uint8),
+        np.empty((WORDS, CANDIDATES + 1), np.float32),
+        np.empty(MAX_LABELS, np.float32),
+        np.empty(MAX_LABELS, np.float32),
+        np.empty(CANDIDATES, np.int32),
+        np.empty(WIDTH, np.int32),
+        np.empty((3, CANDIDATES), np.float32),
+        workspace(MAX_LABELS),
+    )
+
+
 @step
 def _count(topics: Topics, word: int, label: int, change: int) -> bool:
     counts = topics.counts
@@ -109,7 +130,7 @@ def _tabulate(counts: Rows, word: int, slot_of: Array, out: Array) -> None:
 
 
 @step
-def sample(topics: Topics, place: int, seed: int, scratch: Scratch, T: Array) -> None:
+def sample(topics: Topics, place: int, seed: int, scratch: Scratch) -> None:
     """One Gibbs sweep over the citation in a place of the window."""
     window, assigned = topics.window, topics.assigned[place]
     words = window.features[place, : window.sizes[place]]
@@ -121,28 +142,28 @@ def sample(topics: Topics, place: int, seed: int, scratch: Scratch, T: Array) ->
         scratch.mixture[1],
     )
     for k in range(len(labels)):
-        scratch.slot_of[labels[k]], own[k] = k + 1, T[50] / len(labels)
+        scratch.slot_of[labels[k]], own[k] = k + 1, ALPHA / len(labels)
     for w in range(len(words)):
         if assigned[w] != UNASSIGNED:
             own[assigned[w]] += 1
     for w in range(len(words)):
-        word, old, total = np.int64(words[w]), np.int64(assigned[w]), 0.0
+        word, old, total = wide(words[w]), wide(assigned[w]), 0.0
         _tabulate(topics.counts, word, scratch.slot_of, counts)
         for k in range(len(labels)):
             itself = k == old
-            likelihood = (counts[k + 1] - itself + T[51]) / (
-                topics.totals[labels[k]] - itself + T[52]
+            likelihood = (counts[k + 1] - itself + BETA) / (
+                topics.totals[labels[k]] - itself + BETA_SUM
             )
             total += likelihood * (own[k] - itself)
             cumulative[k] = total
         draw, new = uniform(seed, w) * total, 0
         for k in range(len(labels) - 1):
             new += cumulative[k] <= draw
-        if new != old and _count(topics, word, np.int64(labels[new]), np.int64(1)):
+        if new != old and _count(topics, word, wide(labels[new]), wide(1)):
             assigned[w] = new
             own[new] += 1
             if old != UNASSIGNED:
-                _count(topics, word, np.int64(labels[old]), np.int64(-1))
+                _count(topics, word, wide(labels[old]), wide(-1))
                 own[old] -= 1
     for label in labels:
         scratch.slot_of[label] = 0
@@ -165,31 +186,31 @@ def _forget(topics: Topics, place: int) -> None:
         if k != UNASSIGNED:
             _count(
                 topics,
-                np.int64(window.features[place, w]),
-                np.int64(window.labels[place, k]),
-                np.int64(-1),
+                wide(window.features[place, w]),
+                wide(window.labels[place, k]),
+                wide(-1),
             )
     topics.assigned[place, :] = UNASSIGNED
-    _tally(topics, place, np.int64(-1))
+    _tally(topics, place, wide(-1))
 
 
 @step
-def _propose(topics: Topics, words: Array, scratch: Scratch, T: Array) -> int:
+def _propose(topics: Topics, words: Array, scratch: Scratch) -> int:
     """The labels that take most of the words under the prior alone, in `scratch.top`."""
     counts, size = topics.counts, topics.sums[1]
     mass, scale = scratch.mass[:size], scratch.scale[:size]
     share, floor, smoothing = (
-        np.float32(T[53] / topics.sums[0]),
-        np.float32(T[54]),
-        np.float32(T[52]),
+        single(ALPHA / topics.sums[0]),
+        single(ALPHA_EACH),
+        single(BETA_SUM),
     )
     for label in range(size):
-        mass[label] = share * topics.uses[label] * np.float32(T[55])
+        mass[label] = share * topics.uses[label] * single(0.1)
         scale[label] = (share * topics.uses[label] + floor) / (topics.totals[label] + smoothing)
     for word in words:
         start, end = span(counts, word)
         labels, values = counts.keys[start:end], counts.values[start:end]
-        total = np.float32(T[56])
+        total = single(REST)
         for k in range(len(labels)):
             total += values[k, 0] * scale[labels[k]]
         for k in range(len(labels)):
@@ -198,9 +219,9 @@ def _propose(topics: Topics, words: Array, scratch: Scratch, T: Array) -> int:
 
 
 @step
-def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int, T: Array) -> None:
+def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int) -> None:
     warm(topics.counts, words)
-    size = _propose(topics, words, scratch, T)
+    size = _propose(topics, words, scratch)
     labels, table = scratch.top[:size], scratch.table
     prior, theta, taken = (
         scratch.mixture[0, :size],
@@ -209,19 +230,19 @@ def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int, 
     )
     for k in range(size):
         scratch.slot_of[labels[k]] = k + 1
-        prior[k] = T[53] * topics.uses[labels[k]] / topics.sums[0] + T[54]
+        prior[k] = ALPHA * topics.uses[labels[k]] / topics.sums[0] + ALPHA_EACH
         theta[k] = prior[k] + scratch.mass[labels[k]]
-        taken[k] = 1 / (topics.totals[labels[k]] + T[52])
-    beta = np.float32(T[51])
+        taken[k] = 1 / (topics.totals[labels[k]] + BETA_SUM)
+    beta = single(BETA)
     for w in range(len(words)):
-        _tabulate(topics.counts, np.int64(words[w]), scratch.slot_of, table[w])
+        _tabulate(topics.counts, wide(words[w]), scratch.slot_of, table[w])
         phi = table[w, 1:]
         for k in range(size):
             phi[k] = (phi[k] + beta) * taken[k]
-    for _ in range(int(T[57])):
+    for _ in range(ROUNDS):
         taken[:] = 0
         for w in range(len(words)):
-            phi, total = table[w, 1:], np.float32(T[56])
+            phi, total = table[w, 1:], single(REST)
             for k in range(size):
                 total += phi[k] * theta[k]
             for k in range(size):
@@ -230,7 +251,8 @@ def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int, 
             theta[k] = prior[k] + taken[k]
     for k in range(size):
         scratch.slot_of[labels[k]] = 0
-        theta[k] = (taken[k] + T[58] * prior[k] * (len(words) + T[59]) / 50) / (len(words) + T[60])
+        # The prior's share is fixed, so that one cut suits titles and abstracts alike.
+        theta[k] = taken[k] / (len(words) + ALPHA / 2) + 0.6 * prior[k] / ALPHA
     out.sizes[i] = best(theta, 0.0, scratch.order, scratch.work)
     for rank in range(out.sizes[i]):
         k = scratch.order[rank]
@@ -242,18 +264,8 @@ def infer(topics: Topics, words: Array, scratch: Scratch, out: Ranking, i: int, 
 def _run(
     topics: Topics, todo: Tasks, documents: Documents, resampled: int, out: Ranking, start: int
 ) -> int:
-    T = documents.tune
-    scratch = Scratch(
-        np.zeros(MAX_LABELS, np.uint8),
-        np.empty((WORDS, CANDIDATES + 1), np.float32),
-        np.empty(MAX_LABELS, np.float32),
-        np.empty(MAX_LABELS, np.float32),
-        np.empty(CANDIDATES, np.int32),
-        np.empty(WIDTH, np.int32),
-        np.empty((3, CANDIDATES), np.float32),
-        workspace(MAX_LABELS),
-    )
-    values, picked = np.empty(MAX_FEATURES, np.float32), np.empty(int(T[61]), np.int32)
+    scratch = new_scratch()
+    values, picked = np.empty(MAX_FEATURES, np.float32), np.empty(WORDS, np.int32)
     words, window = np.empty(WORDS, np.uint32), topics.window
     for i in range(start, len(todo.tasks)):
         task = todo.tasks[i]
@@ -261,16 +273,16 @@ def _run(
         if (task.action == PREDICT or task.action == LEARN) and topics.sums[0]:
             for w in range(size):
                 words[w] = documents.features[picked[w]]
-            infer(topics, words[:size], scratch, out, i, T)
+            infer(topics, words[:size], scratch, out, i)
         place = place_of(window, task)
         if place >= 0:
             _forget(topics, place)
             store(window, place, documents, picked[:size], truth(todo, i))
-            _tally(topics, place, np.int64(1))
-            sample(topics, place, mix(task.learnt, np.int64(-1)), scratch, T)
+            _tally(topics, place, wide(1))
+            sample(topics, place, mix(task.learnt, wide(-1)), scratch)
             for turn in range(resampled if task.action == LEARN else 0):
                 seed = mix(task.learnt, turn)
-                sample(topics, seed % min(task.learnt + 1, len(window.sizes)), seed, scratch, T)
+                sample(topics, seed % min(task.learnt + 1, len(window.sizes)), seed, scratch)
             if topics.counts.heap[FULL]:
                 return i + 1
     return len(todo.tasks)

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamer.models.batch import Ranking
-from streamer.models.kernels import Array
+from streamer.models.kernels import Array, record
 
 # The bits of a mark. Members follow in the order of the `members` setting.
 TRUTH, MULE, FIRST_MEMBER = range(3)
-CELL = np.dtype([("label", "<u2"), ("marks", "<u2")])
+CELL = record(label="<u2", marks="<u2")
 
 
 class Picks(NamedTuple):

@@ -15,7 +15,7 @@ def trimmed(memory: Any) -> Any:
 
 
 def revived(fresh: Any, saved: Any, *, learning: bool) -> Any:
-    """A saved tree in the types of a `fresh` one. It stays mapped unless it is to go on learning."""
+    """A saved tree in the types of a `fresh` one. It stays mapped unless it is `learning`."""
     if isinstance(fresh, Rows) and learning:
         for room, part in zip(fresh, saved, strict=True):
             room[: len(part)] = part

@@ -38,7 +38,7 @@ def predict_counts(weights: Array, todo: Tasks, documents: Documents) -> Array:
     counts, level = np.zeros(len(todo.tasks), np.float32), len(weights) - 1
     for i in range(len(todo.tasks)):
         own = range(documents.starts[i], documents.starts[i + 1])
-        count, confidence = np.float64(weights[level, WEIGHT]), documents.tune[30]
+        count, confidence = np.float64(weights[level, WEIGHT]), NOISE
         for k in own:
             feature = documents.features[k]
             if feature < level:

@@ -7,13 +7,11 @@ import numpy as np
 
 from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import Ranking
-from streamer.models.kernels import Array, kernel
+from streamer.models.kernels import Array, kernel, record
 from streamer.models.marks import FIRST_MEMBER, TRUTH, Marks, Picks, picks
 from streamer.settings import ModelSettings
 
-MOVE = np.dtype(
-    [("label", np.int32), ("member", np.int32), ("gain", np.float64), ("p", np.float64)]
-)
+MOVE = record(label=np.int32, member=np.int32, gain=np.float64, p=np.float64)
 
 
 class Routing(NamedTuple):

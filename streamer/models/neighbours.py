@@ -17,7 +17,7 @@ from streamer.models.batch import (
 )
 from streamer.models.cut import apply_cut, new_cut
 from streamer.models.features import MAX_FEATURES
-from streamer.models.kernels import Array, best, kernel, step, workspace
+from streamer.models.kernels import Array, best, kernel, step, wide, workspace
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import (
     FULL,
@@ -34,7 +34,11 @@ from streamer.models.window import MAX_KEPT_LABELS, Window, new_window, place_of
 from streamer.settings import ModelSettings
 
 WIDTH = 48
+NEIGHBOURS = 32
+# A citation is indexed, and searched for, by this many of its heaviest features.
 INDEXED = 64
+# A feature lists only the citations in which it weighs most, which bounds the time of a search.
+LONGEST_ROW = 512
 
 
 class Index(NamedTuple):
@@ -77,14 +81,12 @@ def similarities(postings: Rows, documents: Documents, picked: Array, out: Array
 
 
 @step
-def _vote(
-    window: Window, near: Array, similar: Array, slot_of: Array, votes: Array, T: Array
-) -> int:
+def _vote(window: Window, near: Array, similar: Array, slot_of: Array, votes: Array) -> int:
     """Fills the columns of `votes`: the label, its share, and four pieces of evidence."""
     count, total = 0, 0.0
     for rank in range(len(near)):
         similarity = similar[near[rank]]
-        weight = similarity ** T[41]
+        weight = similarity * np.sqrt(similarity)
         total += weight
         for label in window.labels[near[rank], : window.label_counts[near[rank]]]:
             if not slot_of[label]:
@@ -105,13 +107,13 @@ def _vote(
 def _replace(index: Index, place: int, documents: Documents, picked: Array, labels: Array) -> None:
     postings, window = index.postings, index.window
     for feature in window.features[place, : window.sizes[place]]:
-        entry = find(postings, np.int64(feature), place)
+        entry = find(postings, wide(feature), place)
         if entry >= 0:
-            remove(postings, np.int64(feature), entry)
+            remove(postings, wide(feature), entry)
     store(window, place, documents, picked, labels)
     for k in picked:
-        feature = np.int64(documents.features[k])
-        if postings.index[feature].size >= documents.tune[42]:
+        feature = wide(documents.features[k])
+        if postings.headers[feature].size >= LONGEST_ROW:
             prune(postings, feature)
         entry = append(postings, feature, place)
         if entry >= 0:
@@ -120,20 +122,19 @@ def _replace(index: Index, place: int, documents: Documents, picked: Array, labe
 
 @kernel
 def _run(index: Index, todo: Tasks, documents: Documents, out: Ranking, start: int) -> int:
-    T = documents.tune
     similar = np.empty(len(index.window.sizes), np.float32)
     values, work = np.empty(MAX_FEATURES, np.float32), workspace(MAX_LABELS + 1)
-    picked, near = np.empty(int(T[43]), np.int32), np.empty(int(T[40]), np.int32)
+    picked, near = np.empty(INDEXED, np.int32), np.empty(NEIGHBOURS, np.int32)
     order, slot_of = np.empty(WIDTH, np.int32), np.zeros(MAX_LABELS, np.uint16)
     votes = np.empty((6, len(near) * MAX_KEPT_LABELS), np.float32)
     for i in range(start, len(todo.tasks)):
         task = todo.tasks[i]
-        size = strongest(documents, i, len(index.postings.index), picked, values, work)
+        size = strongest(documents, i, len(index.postings.headers), picked, values, work)
         if task.action == PREDICT or task.action == LEARN:
             filled = similar[: task.learnt]
             similarities(index.postings, documents, picked[:size], filled)
             found = best(filled, 0.0, near, work)
-            count = _vote(index.window, near[:found], similar, slot_of, votes, T)
+            count = _vote(index.window, near[:found], similar, slot_of, votes)
             out.sizes[i] = best(votes[1, :count], 0.0, order, work)
             for k in range(out.sizes[i]):
                 out.labels[i, k], out.scores[i, k] = votes[0, order[k]], min(votes[1, order[k]], 1)
@@ -141,7 +142,7 @@ def _run(index: Index, todo: Tasks, documents: Documents, out: Ranking, start: i
                     out.evidence[i, k, column] = votes[2 + column, order[k]]
         place = place_of(index.window, task)
         if place >= 0:
-            _replace(index, place, documents, picked[: min(size, int(T[44]))], truth(todo, i))
+            _replace(index, place, documents, picked[:size], truth(todo, i))
             if index.postings.heap[FULL]:
                 return i + 1
     return len(todo.tasks)

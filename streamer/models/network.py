@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.models.kernels import Array, kernel, step
+from streamer.models.kernels import Array, kernel, single, step
 
 WEIGHTS, AVERAGE, MOMENTUM, POWER = range(4)
+# The learning rate falls from about the first to the last, and stays there to follow the stream.
+FIRST_RATE, LAST_RATE = 0.002, 0.0005
+AVERAGING = 0.003
 
 
 class Network(NamedTuple):
@@ -41,19 +44,17 @@ def new_network(inputs: int, first: int, second: int) -> Network:
 def _rectify(units: Array) -> None:
     flat = units.reshape(-1)
     for k in range(len(flat)):
-        flat[k] = max(flat[k], np.float32(0))
+        flat[k] = max(flat[k], single(0))
     units[:, -1] = 1
 
 
 @kernel
 def standardise(network: Network, rows: Array) -> Array:
-    mean, scale = network.moments[0], 1 / np.sqrt(network.moments[1] + np.float32(0.05))
+    mean, scale = network.moments[0], 1 / np.sqrt(network.moments[1] + single(0.05))
     inputs = np.empty_like(rows)
     for r in range(len(rows)):
         for k in range(rows.shape[1]):
-            inputs[r, k] = min(
-                max((rows[r, k] - mean[k]) * scale[k], np.float32(-8)), np.float32(8)
-            )
+            inputs[r, k] = min(max((rows[r, k] - mean[k]) * scale[k], single(-8)), single(8))
     inputs[:, -1] = 1
     return inputs
 
@@ -71,36 +72,33 @@ def forward(network: Network, inputs: Array, which: int) -> Activations:
 def _adam(layer: Array, gradients: Array, rate: float, averaging: float) -> None:
     weights, average = layer[WEIGHTS].reshape(-1), layer[AVERAGE].reshape(-1)
     momentum, power = layer[MOMENTUM].reshape(-1), layer[POWER].reshape(-1)
-    slope, speed, share = gradients.reshape(-1), np.float32(rate), np.float32(averaging)
+    slope, speed, share = gradients.reshape(-1), single(rate), single(averaging)
     for k in range(len(weights)):
         # The tiny constants keep the moments of a dead unit from becoming slow subnormals.
-        momentum[k] = np.float32(0.9) * momentum[k] + (
-            np.float32(0.1) * slope[k] + np.float32(1e-20)
-        )
-        power[k] = np.float32(0.999) * power[k] + (
-            np.float32(0.001) * slope[k] * slope[k] + np.float32(1e-9)
-        )
+        momentum[k] = single(0.9) * momentum[k] + (single(0.1) * slope[k] + single(1e-20))
+        power[k] = single(0.999) * power[k] + (single(0.001) * slope[k] * slope[k] + single(1e-9))
         weights[k] -= speed * momentum[k] / np.sqrt(power[k])
         average[k] += share * (weights[k] - average[k])
 
 
 @kernel
 def _back(layer: Array, units: Array, errors: Array) -> Array:
-    below = np.dot(errors, layer[WEIGHTS].T)
+    below: Array = np.dot(errors, layer[WEIGHTS].T)
     flat, active = below.reshape(-1), units.reshape(-1)
     for k in range(len(flat)):
-        flat[k] = flat[k] if active[k] > 0 else np.float32(0)
+        flat[k] = flat[k] if active[k] > 0 else single(0)
     below[:, -1] = 0
     return below
 
 
 @kernel
-def backward(network: Network, seen: Activations, errors: Array, T: Array) -> None:
+def backward(network: Network, seen: Activations, errors: Array) -> None:
     """One step against `errors`, the loss's slope in each logit."""
     network.steps[0] += 1
     steps = network.steps[0]
-    rate = (T[71] + T[70] / (1 + steps / T[72])) * np.sqrt(1 - 0.999**steps) * min(1, steps / 10)
-    averaging = max(T[73], 10 / (steps + 10))
+    rate = (LAST_RATE + FIRST_RATE / (1 + steps / 3000)) * np.sqrt(1 - 0.999**steps)
+    rate *= min(1, steps / 10)
+    averaging = max(AVERAGING, 10 / (steps + 10))
     second = _back(network.last, seen.second, errors)
     first = _back(network.second, seen.first, second)
     _adam(network.last, np.dot(seen.second.T, errors), rate, averaging)
@@ -112,9 +110,9 @@ def backward(network: Network, seen: Activations, errors: Array, T: Array) -> No
 def track(network: Network, rows: Array) -> None:
     """Moves the inputs' mean and variance toward those of some rows."""
     mean, variance = network.moments[0], network.moments[1]
-    share = np.float32(max(1 / (network.steps[0] + 1), 2e-4) / len(rows))
+    share = single(max(1 / (network.steps[0] + 1), 2e-4) / len(rows))
     for r in range(len(rows)):
         for k in range(rows.shape[1]):
             off = rows[r, k] - mean[k]
             mean[k] += share * off
-            variance[k] += share * (off * off - variance[k] + np.float32(1e-9))
+            variance[k] += share * (off * off - variance[k] + single(1e-9))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.models.kernels import Array, kernel, prefetch, step
+from streamer.models.kernels import Array, kernel, prefetch, record, step, wide
 
-HEADER = np.dtype([("start", np.uint32), ("size", np.uint16), ("order", np.uint16)])
+HEADER = record(start=np.uint32, size=np.uint16, order=np.uint16)
 MAX_ORDER = 16
 # Places in `Rows.heap`, after the heads of the free lists.
 TOP, FULL = MAX_ORDER + 1, MAX_ORDER + 2
@@ -20,7 +20,7 @@ KEPT = 0.8
 
 
 class Rows(NamedTuple):
-    index: Array  # A row's block holds 2**order entries; order 0 means that it has none.
+    headers: Array  # A row's block holds 2**order entries; order 0 means that it has none.
     keys: Array
     values: Array  # (entries, width); the first column says how much an entry matters.
     heap: Array
@@ -42,17 +42,17 @@ def used(rows: Rows) -> Rows:
 
 @step
 def span(rows: Rows, row: int) -> tuple[int, int]:
-    start = np.int64(rows.index[row].start)
-    return start, start + rows.index[row].size
+    start = wide(rows.headers[row].start)
+    return start, start + rows.headers[row].size
 
 
 @step
 def warm(rows: Rows, features: Array) -> None:
     """Asks for the head of each row at once, so that the cache misses overlap."""
     for feature in features:
-        prefetch(rows.index, feature)
+        prefetch(rows.headers, feature)
     for feature in features:
-        start = np.int64(rows.index[feature].start)
+        start = wide(rows.headers[feature].start)
         prefetch(rows.keys, start)
         prefetch(rows.values, start * rows.values.shape[1])
 
@@ -67,7 +67,7 @@ def find(rows: Rows, row: int, key: int) -> int:
         for i in range(len(part)):
             found = max(found, np.int16(i) if part[i] == wanted else np.int16(-1))
         if found >= 0:
-            return start + first + found
+            return start + first + wide(found)
     return -1
 
 
@@ -80,7 +80,7 @@ def _move(rows: Rows, source: int, target: int) -> None:
 
 @step
 def _release(rows: Rows, row: int) -> None:
-    header = rows.index[row]
+    header = rows.headers[row]
     if header.order:
         link = rows.heap[header.order]
         rows.keys[header.start], rows.keys[header.start + 1] = link & 0xFFFF, link >> 16
@@ -91,12 +91,12 @@ def _release(rows: Rows, row: int) -> None:
 @step
 def append(rows: Rows, row: int, key: int) -> int:
     """Adds a key to a row, and returns its entry; or -1 if the arena is full, until `evict`."""
-    header = rows.index[row]
-    order = np.int64(header.order)
+    header = rows.headers[row]
+    order = wide(header.order)
     if order == 0 or header.size == 1 << order:
         block = rows.heap[order + 1]
         if block:
-            rows.heap[order + 1] = rows.keys[block] | np.int64(rows.keys[block + 1]) << 16
+            rows.heap[order + 1] = rows.keys[block] | wide(rows.keys[block + 1]) << 16
         elif rows.heap[TOP] + (2 << order) <= len(rows.keys):
             block = rows.heap[TOP]
             rows.heap[TOP] += 2 << order
@@ -104,20 +104,20 @@ def append(rows: Rows, row: int, key: int) -> int:
             rows.heap[FULL] = 1
             return -1
         for i in range(header.size):
-            _move(rows, np.int64(header.start) + i, block + i)
+            _move(rows, wide(header.start) + i, block + i)
         _release(rows, row)
         header.start, header.order = block, order + 1
-    entry = np.int64(header.start) + header.size
+    entry = wide(header.start) + header.size
     header.size += 1
     rows.keys[entry] = key
-    return entry
+    return wide(entry)
 
 
 @step
 def remove(rows: Rows, row: int, entry: int) -> None:
     _move(rows, span(rows, row)[1] - 1, entry)
-    rows.index[row].size -= 1
-    if rows.index[row].size == 0:
+    rows.headers[row].size -= 1
+    if rows.headers[row].size == 0:
         _release(rows, row)
 
 
@@ -130,7 +130,7 @@ def _keep(rows: Rows, row: int, floor: float, target: int) -> int:
         if abs(rows.values[entry, 0]) > floor:
             _move(rows, entry, target + size)
             size += 1
-    rows.index[row].start, rows.index[row].size = target, size
+    rows.headers[row].start, rows.headers[row].size = target, size
     return size
 
 
@@ -168,39 +168,35 @@ def _order(size: int) -> int:
 
 
 @step
-def _needed(rows: Rows, live: Array, worth: Array, floor: float) -> int:
+def _needed(rows: Rows, live: Array, floor: float) -> int:
     total = 0
     for row in live:
-        total += 1 << _order(_count(rows, row, floor / worth[row])) & ~1
+        total += 1 << _order(_count(rows, row, floor)) & ~1
     return total
 
 
 @kernel
-def _compact(rows: Rows, live: Array, worth: Array) -> None:
+def _compact(rows: Rows, live: Array) -> None:
     low, high = -16.0, 16.0  # The floor's logarithm.
     floor = -1.0
-    if _needed(rows, live, worth, floor) > KEPT * len(rows.keys):
+    if _needed(rows, live, floor) > KEPT * len(rows.keys):
         for _ in range(10):
             middle = (low + high) / 2
-            if _needed(rows, live, worth, 2.0**middle) > KEPT * len(rows.keys):
+            if _needed(rows, live, 2.0**middle) > KEPT * len(rows.keys):
                 low = middle
             else:
                 high = middle
         floor = 2.0**high
     top = 2
     for row in live:
-        order = _order(_keep(rows, row, floor / worth[row], top))
-        rows.index[row].order = order
+        order = _order(_keep(rows, row, floor, top))
+        rows.headers[row].order = order
         top += 1 << order & ~1
     rows.heap[:] = 0
     rows.heap[TOP] = top
 
 
-def evict(rows: Rows, worth: Array | None = None) -> None:
-    """Makes room in a full arena: closes its gaps, and drops the least useful entries.
-
-    An entry's use is the size of its first value times its row's `worth`.
-    """
-    live = np.flatnonzero(rows.index["order"])
-    live = live[np.argsort(rows.index["start"][live])]
-    _compact(rows, live, np.ones(len(rows.index), np.float32) if worth is None else worth)
+def evict(rows: Rows) -> None:
+    """Makes room in a full arena: closes its gaps, and drops the smallest entries if need be."""
+    live = np.flatnonzero(rows.headers["order"])
+    _compact(rows, live[np.argsort(rows.headers["start"][live])])

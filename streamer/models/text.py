@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.models.kernels import Array, kernel, step
+from streamer.models.kernels import Array, kernel, record, step
 
 # `word` folds case, plurals and British spelling; `stem` also folds endings.
-TOKEN = np.dtype(
-    [("word", np.uint32), ("stem", np.uint32), ("sentence", np.uint16), ("number", np.int16)]
-    + [("bracketed", np.bool_), ("capitals", np.bool_), ("joined", np.bool_)],
-    align=True,
+TOKEN = record(
+    word=np.uint32,
+    stem=np.uint32,
+    sentence=np.uint16,
+    number=np.int16,
+    bracketed=np.bool_,
+    capitals=np.bool_,
+    joined=np.bool_,
 )
 # The longest real abstracts have about 1,500 words that are not stop words.
 MAX_TOKENS = 2048
-STEM_LENGTH = 8
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _STOP_WORDS = """
 about above after again all also although among an and any are as at be because been before being
@@ -76,9 +79,10 @@ _STOP = np.zeros(1 << 14, np.uint32)
 for _hash in map(word_hash, _STOP_WORDS.split()):
     _STOP[_hash % len(_STOP)] = _hash
 _ENDING_TABLE = np.array([(_letters(e), len(e)) for e in _ENDINGS.split()])
-_AE, _OE, _OUR, _TRE, _IES, _SS, _US, _IS, _SSES, _CHES, _SHES, _XES, _ISE, _ISAT = map(
-    _letters, ["ae", "oe", "our", "tre", "ies", "ss", "us", "is", "sses", "ches", "shes", "xes", "ise", "isat"]
-)
+_AE, _OE, _OUR, _TRE, _ISE, _ISAT = map(_letters, ("ae", "oe", "our", "tre", "ise", "isat"))
+_IES, _XES = map(_letters, ("ies", "xes"))
+_NOT_PLURAL = tuple(map(_letters, ("ss", "us", "is")))
+_PLURAL_IN_ES = tuple(map(_letters, ("sses", "ches", "shes")))
 _E, _S, _Y, _Z, _R, _DOT, _BRACKET, _SPACE, _HYPHEN = b"esyzr.( -"
 
 
@@ -102,12 +106,12 @@ def _tail(letters: Array, size: int) -> int:
 @step
 def _singular(letters: Array, size: int) -> int:
     tail = _tail(letters, size)
-    if size < 4 or letters[size - 1] != _S or tail & 0xFFFF in (_SS, _US, _IS):
+    if size < 4 or letters[size - 1] != _S or tail & 0xFFFF in _NOT_PLURAL:
         return size
     if tail & 0xFFFFFF == _IES and size > 4:
         letters[size - 3] = _Y
         return size - 2
-    if tail & 0xFFFFFFFF in (_SSES, _CHES, _SHES) or tail & 0xFFFFFF == _XES:
+    if tail & 0xFFFFFFFF in _PLURAL_IN_ES or tail & 0xFFFFFF == _XES:
         return size - 2
     return size - 1
 
@@ -191,7 +195,7 @@ def tokenise(text: Array, tokens: Array, count: int, letters: Array) -> int:
         if number < 0 and not (capitals == size and size <= 5):
             size = _american(letters, _singular(letters, size))
             word = _hash_of(letters, size)
-            stem = _hash_of(letters, min(_stem(letters, size), STEM_LENGTH + 24))
+            stem = _hash_of(letters, _stem(letters, size))
         token = tokens[count]
         token.word, token.stem, token.sentence, token.number = word, stem, sentence, number
         token.bracketed = start > 0 and text[start - 1] == _BRACKET

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.models.batch import CORRECT, FORGET, LEARN, Documents
-from streamer.models.kernels import Array, best, step
+from streamer.models.kernels import Array, Record, best, step, wide
 
 # MEDLINE citations have a dozen headings, and fewer than one in a thousand has more than this.
 MAX_KEPT_LABELS = 40
@@ -30,10 +30,10 @@ def new_window(size: int, features: int) -> Window:
 
 
 @step
-def place_of(window: Window, task: Array) -> int:
+def place_of(window: Window, task: Record) -> int:
     """The place that a task empties and, unless it is a deletion, fills again; or -1."""
     size = len(window.sizes)
-    place = task.serial % size
+    place = wide(task.serial % size)
     if task.action == LEARN:
         return place
     changes = task.action == CORRECT or task.action == FORGET
@@ -48,7 +48,7 @@ def place_of(window: Window, task: Array) -> int:
 def strongest(
     documents: Documents, i: int, below: int, out: Array, values: Array, work: Array
 ) -> int:
-    """Fills `out` with the places in `documents` of a citation's heaviest features under a limit."""
+    """Fills `out` with where in `documents` a citation's heaviest features `below` some are."""
     start, end = documents.starts[i], documents.starts[i + 1]
     for k in range(start, end):
         values[k - start] = documents.values[k] if documents.features[k] < below else 0

@@ -132,7 +132,7 @@ class Journal:
         self._delete(tables.offsets, offsets)
         insert(self.connection, tables.offsets, [(key, *offset) for key, offset in offsets.items()])
 
-    def _rows(self, table: sa.Table, keys: Collection[Any]) -> Iterator[sa.Row[Any]]:
+    def _rows(self, table: sa.Table, keys: Collection[Any]) -> Iterator[Any]:
         if keys:
             wanted = among(self.connection, table.c[0], keys)
             yield from self.connection.execute(table.select().where(wanted))

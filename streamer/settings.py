@@ -24,7 +24,7 @@ MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "
 MAX_MEMBERS = 14
 CONFIG_FILE = "streamer.toml"
 # What the members keep for each feature, for each citation in the windows, and for the labels.
-_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_700, 34_000_000
+_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 34_000_000
 
 
 def _split(value: Any) -> Any:
@@ -105,6 +105,9 @@ class Settings(BaseSettings, ModelSettings):
     kafka_ssl_password: SecretStr | None = None
     health_host: str = "127.0.0.1"
     health_port: int | None = Field(default=None, ge=0, le=65_535)
+    api_host: str = "127.0.0.1"
+    api_port: int = Field(default=8000, ge=0, le=65_535)
+    api_token: SecretStr | None = None
 
     def model(self) -> ModelSettings:
         return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))

@@ -56,3 +56,5 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"error: {place}{error.strerror or error}")
+    finally:
+        gc.freeze()  # Spares Python a last, slow collection on exit.

@@ -9,7 +9,7 @@ from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import Ranking
 from streamer.models.kernels import Array, kernel, single
 
-MAX_CANDIDATES = 112
+MAX_CANDIDATES = 96
 # What is known of a label in any member's ranking, before that member's own evidence.
 COMMON = 5
 

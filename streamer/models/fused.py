@@ -98,7 +98,8 @@ def _look(
         errors = np.empty((len(table), 1), np.float32)
         for r in range(len(table)):
             errors[r, 0] = sigmoid(seen.logits[r, 0] + shift) - holds(true, labels[r])
-        track(network, table)
+        if network.steps[0] < 1_000 or network.steps[0] % 8 == 0:
+            track(network, table)
         backward(network, seen, errors)
     return chances
 
@@ -145,7 +146,9 @@ def _run(
             describe_labels(
                 habits, lexicon, documents, i, task.learnt, every, scratch, table[:, column:]
             )
-            first = _look(looks.first, table, every, true, shift, wide(WEIGHTS))
+            # The first look only draws up a shortlist, and half the lessons do for that.
+            lesson = true if task.learnt < 2_000 or task.learnt % 2 else true[:0]
+            first = _look(looks.first, table, every, lesson, shift, wide(WEIGHTS))
             best(first, -1.0, order, work)
             shortlist = np.zeros((size, width + COMPANY_COLUMNS), np.float32)
             for r in range(size):

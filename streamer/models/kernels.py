@@ -26,12 +26,8 @@ _CALLED = "batch habits kernels lexicon network rows swaps text window"
 _SHARED = xxh32_hexdigest(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _CALLED.split())
 )
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
-    "no_cfunc_wrapper": True,
-}
+# No fastmath: it lets a freshly compiled kernel round otherwise than its cached copy does.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

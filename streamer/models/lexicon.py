@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.mesh.descriptor import Descriptor
 from streamer.mesh.vocabulary import MAX_LABELS
-from streamer.models.kernels import Array, Record, kernel, mix, record, step, wide
+from streamer.models.kernels import Array, Record, kernel, mix, prefetch, record, step, wide
 from streamer.models.text import MAX_TOKENS, Texts, new_tokens, pack, tokenise
 
 LONGEST_TERM = 6
@@ -62,6 +62,7 @@ class Scratch(NamedTuple):
     slots: Array  # The text's stems, hashed: each one's last token, plus one.
     earlier: Array  # By token: the same for the stem's previous token.
     cover: Array  # By token: the longest phrase over it.
+    chains: Array  # Stems, each with the next term to try.
     hits: Array
     match_of: Array  # By label: its match, plus one.
 
@@ -152,6 +153,7 @@ def new_scratch() -> Scratch:
         np.zeros(_SLOTS, np.int16),
         np.zeros(MAX_TOKENS, np.int16),
         np.zeros(MAX_TOKENS, np.int16),
+        np.empty((MAX_TOKENS, 2), np.int64),
         np.empty(4 * MAX_TOKENS, HIT),
         np.zeros(MAX_LABELS, np.uint8),
     )
@@ -191,6 +193,30 @@ def _locate(lexicon: Lexicon, number: int, tokens: Array, scratch: Scratch, coun
             count += 1
         anchor = scratch.earlier[anchor] - 1
     return count
+
+
+@step
+def _search(lexicon: Lexicon, tokens: Array, learnt: int, scratch: Scratch) -> int:
+    """Tries each term filed under one of the text's stems. Returns how many hits there are."""
+    chains, size, hits = scratch.chains, 0, 0
+    for at in range(len(tokens)):
+        chains[size, 0] = tokens[at].stem
+        chains[size, 1] = lexicon.heads[tokens[at].stem & len(lexicon.heads) - 1, 0]
+        size += chains[size, 1] > 0 and not scratch.earlier[at]
+    # All chains advance together, so that their cache misses overlap.
+    while size:
+        left = 0
+        for k in range(size):
+            stem, number = chains[k, 0], chains[k, 1]
+            term = lexicon.terms[number]
+            prefetch(lexicon.terms, term.next)
+            last = scratch.slots[term.stems[term.size - 1] % _SLOTS]
+            if last and term.stems[0] == stem and term.known_at <= learnt:
+                hits = _locate(lexicon, number, tokens, scratch, hits)
+            chains[left, 0], chains[left, 1] = stem, term.next
+            left += term.next > 0
+        size = left
+    return hits
 
 
 @step
@@ -235,14 +261,7 @@ def match(
     for at in range(len(tokens)):
         slot = _slot(tokens, scratch.slots, tokens[at].stem)
         scratch.earlier[at], scratch.slots[slot], scratch.cover[at] = scratch.slots[slot], at + 1, 0
-    hits = 0
-    for at in range(len(tokens)):
-        stem = tokens[at].stem
-        number = 0 if scratch.earlier[at] else lexicon.heads[stem & len(lexicon.heads) - 1, 0]
-        while number:
-            if lexicon.terms[number].stems[0] == stem and lexicon.terms[number].known_at <= learnt:
-                hits = _locate(lexicon, wide(number), tokens, scratch, hits)
-            number = lexicon.terms[number].next
+    hits = _search(lexicon, tokens, learnt, scratch)
     for hit in scratch.hits[:hits]:
         size = lexicon.terms[hit.term].size
         if size > hit.high - hit.low:

@@ -51,7 +51,7 @@ BIAS_VARIANCE = 0.03
 # Variances shrink by this share of AROW's step, and creep back toward 1 as they are used.
 SHRINK, PLASTICITY = 0.7, 0.1
 # A weight is stored only if its first step is this large, and a feature keeps its largest ones.
-ADMISSION, LONGEST_ROW = 0.02, 512
+ADMISSION, LONGEST_ROW = 0.025, 256
 # Above this margin a tuned classifier counts as firing.
 FIRING = -0.4
 # Labels get columns as they are first used, so the scores of a citation stay in the cache.

@@ -199,11 +199,7 @@ def _propose(topics: Topics, words: Array, scratch: Scratch) -> int:
     """The labels that take most of the words under the prior alone, in `scratch.top`."""
     counts, size = topics.counts, topics.sums[1]
     mass, scale = scratch.mass[:size], scratch.scale[:size]
-    share, floor, smoothing = (
-        single(ALPHA / topics.sums[0]),
-        single(ALPHA_EACH),
-        single(BETA_SUM),
-    )
+    share, floor, smoothing = single(ALPHA / topics.sums[0]), single(ALPHA_EACH), single(BETA_SUM)
     for label in range(size):
         mass[label] = share * topics.uses[label] * single(0.1)
         scale[label] = (share * topics.uses[label] + floor) / (topics.totals[label] + smoothing)
@@ -213,8 +209,9 @@ def _propose(topics: Topics, words: Array, scratch: Scratch) -> int:
         total = single(REST)
         for k in range(len(labels)):
             total += values[k, 0] * scale[labels[k]]
+        part = single(1) / total
         for k in range(len(labels)):
-            mass[labels[k]] += values[k, 0] * scale[labels[k]] / total
+            mass[labels[k]] += values[k, 0] * scale[labels[k]] * part
     return best(mass, 0.0, scratch.top, scratch.work)
 
 

@@ -110,7 +110,7 @@ def backward(network: Network, seen: Activations, errors: Array) -> None:
 def track(network: Network, rows: Array) -> None:
     """Moves the inputs' mean and variance toward those of some rows."""
     mean, variance = network.moments[0], network.moments[1]
-    share = single(max(1 / (network.steps[0] + 1), 2e-4) / len(rows))
+    share = single(max(1 / (network.steps[0] + 1), 1e-3) / len(rows))
     for r in range(len(rows)):
         for k in range(rows.shape[1]):
             off = rows[r, k] - mean[k]

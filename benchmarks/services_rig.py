@@ -1,7 +1,6 @@
 """A deployment of the services on local servers, for the benchmarks and the tests to drive."""
 
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -23,7 +22,6 @@ from streamer.services.broker import Broker, Message
 from streamer.services.servers import Kafka, Postgres
 from streamer.settings import Settings
 
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
 _direct = build_opener(ProxyHandler({}))
 
 
@@ -124,10 +122,16 @@ class Deployment:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         for process in self.processes:
             process.kill()
             process.wait()
+        if failure:
+            self.print_logs()
+
+    def print_logs(self):
+        for process in self.processes:
+            print(process.log.name, process.log.read_text(), sep="\n")
 
     @property
     def env(self):

@@ -121,9 +121,8 @@ def disk(folder, postgres, kafka, history):
             learner.stop()
             ((rows, room),) = site.sql("SELECT count(*), pg_total_relation_size('log') FROM log")
             files = [path.stat().st_size for path in site.settings.state.glob("snapshots/*")]
-            print(
-                f"{start + size:8,}{rows:10,}{room / 1e6:8.1f}{len(files):11}{sum(files) / 1e6:10.0f}"
-            )
+            row = f"{start + size:8,}{rows:10,}{room / 1e6:8.1f}"
+            print(f"{row}{len(files):11}{sum(files) / 1e6:10.0f}")
 
 
 def main():

@@ -1,10 +1,12 @@
 """Kafka's topics and clients, with settings that lose nothing and calls that end in time."""
 
 import heapq
+import logging
+import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
 from ssl import SSLContext, create_default_context
 from threading import Thread
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+from kafka.net.compat import KafkaNetClient
 from kafka.structs import OffsetAndMetadata
 
 from streamer.errors import SettingsError, StreamerError
@@ -51,6 +54,20 @@ class Topic(NamedTuple):
     partitions: list[Partition]
 
 
+class _Refusal(logging.Handler):
+    """Takes the client's log of its retries, and keeps why it last failed to connect."""
+
+    cause = "no answer"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := re.fullmatch(r"Bootstrap .*? failed: (.*) \(backoff.*", record.getMessage()):
+            self.cause = found[1]
+
+
+logging.getLogger("kafka").addHandler(_refusal := _Refusal())
+logging.getLogger("kafka").propagate = False
+
+
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.name = settings, f"Kafka at {','.join(settings.kafka_brokers)}"
@@ -58,6 +75,10 @@ class Broker:
         self.predictions = self.named("predictions")
         self.drift = self.named("drift")
         self.dead_letters = self.named("dead-letters")
+        for address in settings.kafka_brokers:
+            found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", address, re.A)
+            if not found or int(found[1] or 0) > 65_535:
+                raise SettingsError("setting kafka_brokers: not a list like HOST:PORT,HOST:PORT")
         self._options = {
             "bootstrap_servers": list(settings.kafka_brokers),
             "bootstrap_timeout_ms": REQUEST_MS,
@@ -86,7 +107,7 @@ class Broker:
         replicas = self.settings.kafka_replicas or -1
 
         def describe() -> list[Any]:
-            with KafkaAdminClient(**self._options) as admin:
+            with self._connect(KafkaAdminClient) as admin:
                 for name in sizes.keys() - admin.list_topics():
                     with suppress(TopicAlreadyExistsError):
                         layout = {"num_partitions": sizes[name], "replication_factor": replicas}
@@ -114,7 +135,7 @@ class Broker:
             "max_partition_fetch_bytes": 2 << 20,
             "metrics_enabled": False,
         }
-        consumer = KafkaConsumer(**self._options | defaults | options)
+        consumer = self._connect(KafkaConsumer, **defaults | options)
         try:
             yield Reader(consumer)
         finally:
@@ -124,8 +145,8 @@ class Broker:
     @contextmanager
     def writer(self, transactions: str | None = None) -> Iterator["Writer"]:
         """Given a name for its transactions, it fences any earlier writer of that name."""
-        producer = KafkaProducer(
-            **self._options,
+        producer = self._connect(
+            KafkaProducer,
             transactional_id=transactions and self.named(transactions),
             transaction_timeout_ms=TRANSACTION_MS,
             enable_idempotence=True,
@@ -148,6 +169,22 @@ class Broker:
             # After a timeout, close() leaves the thread retrying, and has no public way to end it.
             producer._sender.force_close()
             producer._closed = True
+
+    def _connect(self, kind: Any, **options: Any) -> Any:
+        """A client that cannot connect would leave its thread running, and only log the cause."""
+        with ExitStack() as unless_connected:
+
+            def network(**configuration: Any) -> Any:
+                client = KafkaNetClient(**configuration)
+                unless_connected.callback(client.close)
+                return client
+
+            try:
+                connected = kind(**self._options | options, kafka_client=network)
+            except KafkaTimeoutError:
+                raise BrokerError(f"{self.name}: cannot connect: {_refusal.cause}") from None
+            unless_connected.pop_all()
+        return connected
 
 
 class Reader:

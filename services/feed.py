@@ -19,6 +19,7 @@ from streamer.services.learner import source
 from streamer.services.mirror import BASELINE, FeedFile, FetchError, Mirror, NotFound
 from streamer.services.service import Service
 from streamer.store.database import Unavailable
+from streamer.store.journal import Offset
 from streamer.store.state import NoModel, State
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ class Feed:
             self._writer = stack.enter_context(broker.writer("feed"))
             cursor = stack.enter_context(broker.reader("feed"))
             self._group = cursor.consumer.group_metadata()
-            place = max(Place.noted(*cursor.committed(self._partitions[0])), *self._replayed())
+            place = max(Place.noted(*cursor.committed(self._partitions[0])), *self._learnt())
             self._commit([], place)  # Kafka forgets offsets that are left alone for a week.
             files = [f for f in self._mirror.listing() if (f.serial, False) >= place[:2]]
             if self._mesh:
@@ -102,7 +103,8 @@ class Feed:
         service.ready("up to date", self._interval + DOWNLOAD_SECONDS)
         service.stopping.wait(self._interval)
 
-    def _replayed(self) -> Iterator[Place]:
+    def _learnt(self) -> Iterator[Place]:
+        """The files that a replay took, and the last that the learner heard of."""
         yield Place.noted(None, "")
         with self._state.transaction() as journal:
             for name, taken, complete in journal.offsets().values():
@@ -145,6 +147,8 @@ class Feed:
             wanted = list(sieve(events)) if sieve else events
             mail, complete = list(self._encoded(wanted)), len(batch) < BATCH
             taken, sent = taken + len(batch), sent + len(mail)
+            if mail:
+                mail[-1] = messages.with_progress(mail[-1], Offset(file.name, taken, complete))
             self._commit(mail, Place(file.serial, complete, taken))
             metrics.fed.labels("sent").inc(len(mail))
             metrics.fed.labels("unchanged").inc(len(events) - len(wanted))

@@ -52,6 +52,7 @@ class Batch:
     records: list[Record] = field(default_factory=list)  # One for each event.
     published: list[Prediction] = field(default_factory=list)
     refused: list[tuple[Record, object]] = field(default_factory=list)
+    files: dict[str, Offset] = field(default_factory=dict)  # How far the feed had come.
 
 
 class Snapshots:
@@ -102,6 +103,8 @@ class Learner:
             raise NoFolder
         self._service, self._accept_loss = service, accept_loss
         self._broker = Broker(service.settings)
+        for kind in "quality", "input", "label":
+            metrics.alarms.labels(kind)  # From zero, or Prometheus would miss the first rise.
 
     def run(self) -> None:
         # After the database fails the model may be ahead of its log, so it is recovered anew.
@@ -187,6 +190,8 @@ class Learner:
                 if record.topic == self._broker.citations:
                     batch.events.append(messages.event_in(record))
                     batch.records.append(record)
+                    if progress := messages.progress_in(record):
+                        batch.files["feed"] = progress
                 elif (answer := messages.answer_in(record)) and not answer.test_set:
                     batch.published.append(answer)
             except InputError as error:
@@ -212,7 +217,8 @@ class Learner:
             mail += [Message(broker.drift, msgspec.json.encode(alarm)) for alarm in outcome.alarms]
             outbox.add(journal, mail)
             ids = {name: topic.id for name, topic in self._topics.items()}
-            journal.advance({source(p): Offset(ids[p.topic], n) for p, n in batch.offsets.items()})
+            taken = {source(p): Offset(ids[p.topic], n) for p, n in batch.offsets.items()}
+            journal.advance(taken | batch.files)
         if outcome.verdicts.keys() & ACTIONS:
             self._snapshots.changed()
         for verdict, count in outcome.verdicts.items():

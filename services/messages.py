@@ -1,14 +1,17 @@
 """What the topics hold. Citations, deletions and predictions are as in JSON Lines files."""
 
+from contextlib import suppress
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from streamer.citation import Deletion, Event, Prediction
 from streamer.errors import InputError
-from streamer.formats import jsonl
+from streamer.formats import jsonl, nlm
 from streamer.formats.record import pmid_of
 from streamer.services.broker import MAX_MESSAGE, Message, Record
+from streamer.store.journal import Offset
 
 EXCERPT = 10_000
 
@@ -44,6 +47,20 @@ def message(topic: str, item: Event | Prediction, source: Record = None) -> Mess
 
 def origin(record: Record) -> bytes:
     return b"%d:%d" % (record.partition, record.offset)
+
+
+def with_progress(message: Message, progress: Offset) -> Message:
+    """Tells the learner how far one of NLM's files has come with this message."""
+    return message._replace(headers=[("feed", msgspec.json.encode(progress))])
+
+
+def progress_in(record: Record) -> Offset | None:
+    for name, value in record.headers:
+        if name == "feed":  # Another program may have a header of this name too.
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                progress = msgspec.json.decode(value or b"", type=Offset)
+                return progress if nlm.serial(progress.name) and progress.taken >> 32 == 0 else None
+    return None
 
 
 def event_in(record: Record) -> Event:

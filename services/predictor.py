@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from kafka import ConsumerRebalanceListener
+from kafka.errors import KafkaTimeoutError
 
 from streamer.citation import Citation, Deletion, Event
 from streamer.errors import InputError, StateError, StreamerError
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 1_000
 LOOK_SECONDS = 0.5
+JOIN_SECONDS = 30
 # A shared volume may show a file late, so one that could not be read is tried again.
 RETRY_SECONDS = 10
 
@@ -74,7 +76,7 @@ class Newest:
                 indexer = Indexer(self.state.model_settings)
                 indexer.restore(self.state.read(listed)["indexer"], learning=False)
                 indexer.predict([Citation("1", "Loads the kernels before the first real citation")])
-        except StateError as error:
+        except Exception as error:  # Whatever a file holds, the model in use is still good.
             self._unreadable[listed.file] = monotonic() + RETRY_SECONDS
             log.warning("%s%s", error, "; keeping the model in use" if self.indexer else "")
             return False
@@ -95,10 +97,11 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._fresh = reader, False
-        self.generation: Any = None
+        self.on_partitions_revoked(())
 
     def on_partitions_revoked(self, _: Collection[Partition]) -> None:
-        self.generation = None
+        self.generation: Any = None
+        self._deadline = monotonic() + JOIN_SECONDS
 
     def on_partitions_assigned(self, partitions: Collection[Partition]) -> None:
         # This is the client's own thread, which may not ask for offsets. Until `settle`, pause.
@@ -111,6 +114,9 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def settle(self, *, accept_loss: bool) -> bool:
         """After a rebalance, goes to the group's offsets. Says whether partitions may be read."""
         reader = self._reader
+        if not self.generation and monotonic() > self._deadline:
+            # The client can drop a join that outlasts a poll, if new partitions were its cause.
+            raise KafkaTimeoutError(f"could not join the group in {JOIN_SECONDS} s")
         if self.generation and self._fresh:
             offsets = {p: reader.committed(p)[0] for p in reader.consumer.assignment()}
             reader.start(offsets, accept_loss=accept_loss)
@@ -147,6 +153,7 @@ class Predictor:
             partitions = broker.topics()[broker.citations].partitions
             membership = Membership(reader)
             reader.consumer.subscribe([broker.citations], listener=membership)
+            reader.ends(partitions)  # Else it may join before it knows of any partition.
             while not service.stopping.is_set():
                 records = reader.poll(0.2, BATCH)
                 if not (indexer := self._newest.indexer):

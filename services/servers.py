@@ -8,10 +8,11 @@ import secrets
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from time import monotonic, sleep
 from typing import Any, Self
 from uuid import uuid4
@@ -101,7 +102,7 @@ class Server:
         if self.process and self.process.poll() is None:
             self.process.send_signal(how or self.stop_signal)
             try:
-                self.process.wait(60)
+                self.process.wait(20)
             except subprocess.TimeoutExpired:
                 self.stop(signal.SIGKILL)
 
@@ -130,7 +131,8 @@ class Server:
             raise self._failure()
 
     def _failure(self) -> ServerError:
-        last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        lines = self.log.read_text(errors="replace").splitlines()
+        last = next((line for line in reversed(lines) if line[:1].strip()), "")  # Not a trace's.
         return ServerError(f"{type(self).__name__} did not start; {self.log} ends: {last}")
 
 
@@ -145,6 +147,7 @@ class Kafka(Server):
             "process.roles": "broker,controller",
             "log.dirs": self.folder / "data",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
             "auto.create.topics.enable": "false",
@@ -154,6 +157,7 @@ class Kafka(Server):
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1_000,
+            "log.segment.delete.delay.ms": 1_000,
             "group.initial.rebalance.delay.ms": 0,
             "group.coordinator.append.linger.ms": 0,
             # A killed broker may come back as soon as its old session has ended.
@@ -181,6 +185,16 @@ class Postgres(Server):
     """A cluster with a random password. Under root, which it refuses, it runs as `nobody`."""
 
     stop_signal = signal.SIGINT
+
+    def __init__(self, folder: Path, port: int | None = None) -> None:
+        above = (parent for parent in folder.resolve().parents if parent.exists())
+        closed = any(not parent.stat().st_mode & stat.S_IXOTH for parent in above)
+        if os.geteuid() == 0 and closed and not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            folder.symlink_to(mkdtemp(prefix="mesh-streamer-", dir="/var/tmp"))
+            log.info("only root can enter %s, so it links to %s", folder, folder.resolve())
+        super().__init__(folder, port)
+        self.log = folder.with_suffix(".log")
 
     def url(self, database: str = "postgres") -> str:
         password = (self.folder / "password").read_text()

@@ -21,7 +21,7 @@ from streamer.settings import Settings
 
 log = logging.getLogger(__name__)
 
-PORTS = {"learner": 9410, "predictor": 9411, "feed": 9412}
+PORTS = {"learner": 9410, "predictor": 9411, "feed": 9412, "api": 9413}
 # A service that has not come round its loop for so long is not ready; at ten times that, unwell.
 STALL_SECONDS = 30
 

@@ -14,8 +14,8 @@ app = typer.Typer(help="Change a model's MeSH vocabulary.", no_args_is_help=True
 LISTED = 2_000
 
 
-@app.command()
-def load(
+@app.command("load")
+def load_release(
     file: Annotated[Path, Argument(metavar="FILE", help="NLM's descriptor XML.")],
     state: StateFolder = None,
     assignments: Assignments = None,
@@ -26,9 +26,9 @@ def load(
 
     from streamer.formats.mesh import read_descriptors
     from streamer.mesh.vocabulary import Changes
-    from streamer.services import inbox
+    from streamer.services.inbox import load
 
-    changes = inbox.load(settings_from(assignments, state=state), read_descriptors(file))
+    changes = load(settings_from(assignments, state=state), read_descriptors(file))
     if as_json:
         print(msgspec.json.encode(changes or Changes()).decode())
         return

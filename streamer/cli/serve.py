@@ -1,6 +1,5 @@
 """`serve`: the long-lived processes."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,8 +21,6 @@ AcceptLoss = Annotated[
 @contextmanager
 def services_extra() -> Iterator[None]:
     """Surrounds the imports that need it."""
-    # The client logs each of its retries. What fails for good is raised, and reported once.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
     try:
         yield
     except ModuleNotFoundError as error:

@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
-from streamer import migrations
 from streamer.errors import SettingsError, StateError
 from streamer.settings import Settings
 
 FILE = "streamer.db"
-_MIGRATIONS = Path(migrations.__file__).parent
+_MIGRATIONS = Path(str(files("streamer.migrations")))
 # Migrations are named after their revisions, so the newest is known without loading Alembic.
 _REVISIONS = sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/v*.py"))
 # Left to itself, libpq waits for hours on a server that has vanished. A URL may override these.

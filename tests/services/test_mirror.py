@@ -1,12 +1,8 @@
 """The mirror, against a local server that misbehaves on request."""
 
 import gzip
-import hashlib
 import os
-import threading
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -23,55 +19,12 @@ MESH = gzip.compress(
 )
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, asked = self.server, self.headers.get("Range")
-        server.requests.append((self.path, asked))
-        fault = server.faults[self.path].pop(0) if server.faults[self.path] else None
-        body = server.files.get(self.path)
-        if links := [
-            p for p in server.files if self.path.endswith("/") and p.startswith(self.path)
-        ]:
-            body = "".join(f'<a href="{p.split("/")[-1]}">x</a>' for p in links).encode()
-        start = int(asked[6:-1]) if asked and fault != "no ranges" else 0
-        if isinstance(fault, int) or body is None or start >= len(body):
-            self.send_error(fault or (404 if body is None else 416))
-            return
-        if fault == "hang up":
-            return
-        body = b"<html>Busy</html>" if fault == "garble" else body[start:]
-        self.send_response(206 if start else 200)
-        self.send_header("Content-Length", len(body))
-        self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
-        if fault == "stall":
-            self.rfile.read(1)  # Until the client gives up.
-
-    def log_message(self, *_):
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.faults, self.requests = {}, defaultdict(list), []
-
-    def publish(self, path, content=None):
-        self.files[path] = content = content or path.encode() * 100
-        digest = hashlib.md5(content).hexdigest()
-        self.files[path + ".md5"] = f"MD5({path.split('/')[-1]})= {digest}\n".encode()
-
-
 @pytest.fixture
-def server():
-    with Server() as server:
-        for path in (UPDATE, "/baseline/pubmed25n0002.xml.gz", FIRST):
-            server.publish(path)
-        server.files["/updatefiles/pubmed25n0003_stats.html"] = b"x"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+def server(nlm_server):
+    for path in (UPDATE, "/baseline/pubmed25n0002.xml.gz", FIRST):
+        nlm_server.publish(path)
+    nlm_server.files["/updatefiles/pubmed25n0003_stats.html"] = b"x"
+    return nlm_server
 
 
 @pytest.fixture

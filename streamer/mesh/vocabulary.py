@@ -163,6 +163,7 @@ class Vocabulary:
             number = self._append(id or name)
         if id:
             self.ids[number] = id.upper() if ID.fullmatch(id) else id
+            self.names[number] = self.names[number] or self.ids[number]
             self._numbers[fold(id)] = number
         return number
 
@@ -177,7 +178,7 @@ class Vocabulary:
 
     def _append(self, id: str) -> int:
         self.ids.append(id)
-        self.names.append(id if ID.fullmatch(id) else "")
+        self.names.append("")
         return len(self) - 1
 
 

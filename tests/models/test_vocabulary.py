@@ -74,3 +74,12 @@ def test_a_new_release_renames_deletes_and_adds(indexer, learn):
     assert (
         model.rank([replace(test[0], title="Zika", abstract="")]).rankings["lexical"].sizes[0] == 1
     )
+
+
+@pytest.mark.parametrize(("given", "id"), [("d051381", "D051381"), ("local-7", "local-7")])
+def test_an_id_is_its_own_name_until_it_gets_one(given, id):
+    vocabulary = Vocabulary()
+    vocabulary.admit(Citation("1", mesh_ids=(given,)))
+    assert vocabulary.ids == vocabulary.names == [id]
+    vocabulary.admit(Citation("1", mesh_ids=(given,), mesh_names=("Rats",)))
+    assert (vocabulary.ids, vocabulary.names) == ([id], ["Rats"])

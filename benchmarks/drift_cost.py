@@ -16,7 +16,7 @@ from streamer.mesh.vocabulary import Vocabulary
 from streamer.models.marks import CELL, Marks
 from streamer.monitoring.alarms import Alarm, Mover
 from streamer.monitoring.records import Records
-from streamer.monitoring.tally import PERIOD, WINDOW, Scored, Tally
+from streamer.monitoring.tally import WINDOW, Scored, Tally
 from streamer.settings import MEMBERS, Settings
 from streamer.store import drift, history, history_tables, tables
 from streamer.store.state import State
@@ -85,7 +85,6 @@ def fill(state, citations):
             methods = random.choice(["manual", "curated", "automated"], WINDOW).tolist()
             tally.add(Scored(marks, marks, journals, methods, [""] * WINDOW), vocabulary, records)
             records.windows.append((scored // WINDOW - 1, scored, scored, scored, None))
-            records.periods += [scored] * (scored % PERIOD == 0)
         # About as many alarms and headings in them as *modern* raises, with its 50 years of change.
         for number in range(end // 500 - 3, end // 500 + 1):
             named = np.unique(skewed(random, LABELS, 100 if number % 10 == 0 else 3)).tolist()

@@ -3,8 +3,10 @@
 What it gives depends on the log alone, however that is cut into batches. It does no I/O.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +20,7 @@ from streamer.monitoring.input_drift import InputWatch
 from streamer.monitoring.label_drift import SCALES, LabelWatch
 from streamer.monitoring.quality_drift import QualityWatch
 from streamer.monitoring.records import Records
-from streamer.monitoring.tally import PERIOD, WINDOW, Scored, Tally
+from streamer.monitoring.tally import WINDOW, Scored, Tally
 
 # An alarm joins an event if its change began before the event was this many citations old.
 OVERLAP = 250
@@ -52,6 +54,7 @@ class Monitor:
         self.milestones = np.zeros(_MILESTONES, np.int64)
         self.raised = 0
         self.event = (0, -OVERLAP)  # The latest one's number and position.
+        self._thread = ThreadPoolExecutor(1)  # The members are idle while the monitor works.
 
     def add(
         self,
@@ -67,36 +70,33 @@ class Monitor:
         firsts = [entry for entry in entries if entry.first]
         new = [entry for entry in entries if entry.verdict == "new"]
         places = np.array([entry.position for entry in new], np.int64)
-        positions = self.input.seen + np.searchsorted([e.position for e in firsts], places, "right")
-        seen, scored, records = self.input.seen, self.quality.scored, Records()
+        seen, scored, vocabulary = self.input.seen, self.quality.scored, indexer.vocabulary
+        positions = seen + np.searchsorted([entry.position for entry in firsts], places, "right")
         starting = np.arange(-scored % _BLOCK, len(new), _BLOCK)
         self.milestones[(scored + starting) // _BLOCK % _MILESTONES] = positions[starting] - 1
 
-        def learnt(first: int) -> int:
-            return min(
-                scored + int(np.searchsorted(places, firsts[first].position)), indexer.learnt
-            )
+        def end_of(count: int) -> tuple[int, int]:
+            return int(positions[count - scored - 1]), int(places[count - scored - 1])
 
-        days, on_labels = {0: self.day}, list[Finding]()
-        on_text = (
-            self.input.add([entry.event for entry in firsts], indexer, learnt) if firsts else ()
-        )
+        def learnt(first: int) -> int:
+            count = scored + int(np.searchsorted(places, firsts[first].position))
+            return min(count, indexer.learnt)
+
+        windows = self._windows(_scored(new, marks, published))
+        testing = self._thread.submit(self._test, marks, windows, vocabulary)
+        on_text = self.input.add([entry.event for entry in firsts], indexer, learnt)
         found = [(firsts[finding.at - seen - 1].position, finding) for finding in on_text]
-        if new:
-            on_labels += self.quality.add(marks)
-            for window in self._windows(_scored(new, marks, published)):
-                self.tally.add(window, indexer.vocabulary, records)
-                on_labels += self.labels.add(window.validation, indexer.vocabulary)
-                last = self.tally.scored - scored - 1
-                end = int(positions[last]), int(places[last])
-                self.day = days[end[1]] = _median(window.days)
-                records.windows.append(_window(self.tally.scored, end, self.day))
-                records.periods += [self.tally.scored] * (self.tally.scored % PERIOD == 0)
-            self.end = int(positions[-1]), int(places[-1])
-        for finding in on_labels:
-            last, since = finding.at - scored - 1, finding.since // _BLOCK % _MILESTONES
-            placed = finding._replace(at=int(positions[last]), since=int(self.milestones[since]))
-            found.append((int(places[last]), placed))
+        records, days = Records(), {0: self.day}
+        for window in windows:
+            self.tally.add(window, vocabulary, records)
+            end = end_of(self.tally.scored)
+            self.day = days[end[1]] = _median(window.days)
+            records.windows.append(_window(self.tally.scored, end, self.day))
+        self.end = end_of(scored + len(new)) if new else self.end
+        for finding in testing.result():
+            position, place = end_of(finding.at)
+            since = int(self.milestones[finding.since // _BLOCK % _MILESTONES])
+            found.append((place, finding._replace(at=position, since=since)))
         for place, finding in sorted(found, key=lambda pair: pair[0]):
             day = days[max(end for end in days if end <= place)]
             records.alarms.append(self._alarm(finding, day, place))
@@ -121,12 +121,16 @@ class Monitor:
         for name in _PARTS:
             getattr(self, name).restore(state[name])
 
-    def _windows(self, more: Scored) -> Iterator[Scored]:
+    def _test(self, marks: Marks, windows: list[Scored], vocabulary: Vocabulary) -> list[Finding]:
+        on_labels = (self.labels.add(window.validation, vocabulary) for window in windows)
+        return [*self.quality.add(marks), *chain.from_iterable(on_labels)]
+
+    def _windows(self, more: Scored) -> list[Scored]:
         """Those that are now full."""
         held = self.open.joined(more) if self.open.days else more
         full = len(held.days) // WINDOW * WINDOW
         self.open = held.part(full, len(held.days))
-        return (held.part(start, start + WINDOW) for start in range(0, full, WINDOW))
+        return [held.part(start, start + WINDOW) for start in range(0, full, WINDOW)]
 
     def _alarm(self, finding: Finding, day: str | None, place: int) -> Alarm:
         kind, position, since, summary, movers, before, after = finding

@@ -74,6 +74,7 @@ class Tally:
         complete = _count_labels(window.validation.cells, self.labels, start, self.scored, closing)
         rows.labels.extend(zip(*complete.T.tolist(), strict=True))
         if closing:
+            rows.periods.extend([self.scored] * (not last))
             self.journals, self.sums, self.spans = {}, self.sums[:0], self.spans[:0]
 
     def state(self) -> Any:
@@ -203,7 +204,7 @@ def _count_labels(cells: Array, labels: Array, start: int, end: int, closing: bo
 
 
 @step
-def _take(labels: Array, label: int, end: int, rows: Array, size: int) -> int:
+def _take(labels: Array, label: Any, end: int, rows: Array, size: int) -> int:
     rows[size, 0], rows[size, 1], rows[size, 2] = labels[label, 3], label, (end - 1) // WINDOW
     for k in range(3):
         rows[size, 3 + k], labels[label, k] = labels[label, k], 0

@@ -1,7 +1,7 @@
 """Read-only questions about drift. They need a connection, and neither the model nor numba."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
@@ -15,7 +15,6 @@ from streamer.monitoring.alarms import Alarm, Change, Kind, Mover
 from streamer.settings import ModelSettings, Settings
 from streamer.store import history_tables as history
 from streamer.store import tables
-from streamer.store.database import among
 from streamer.store.state import State
 
 Split = Literal["all", "no-check-tags", "method", "journal"]
@@ -260,14 +259,15 @@ def drifting_labels(
     )
     latest = (
         sa.select(*movers.c["label", "name", "change", "before", "after"])
-        .add_columns(*table.c["since", "position", "day", "number"], named.c.alarms)
+        .add_columns(*table.c["since", "position", "day"], named.c.alarm, named.c.alarms)
         .join(named, (named.c.alarm == movers.c.alarm) & (named.c.label == movers.c.label))
         .join(table, table.c.number == movers.c.alarm)
         .order_by(movers.c.alarm.desc(), movers.c.place)
+        .limit(limit)
     )
-    rows: Sequence[Any] = connection.execute(latest.limit(limit)).all()
-    later = _f_since(connection, {row[0]: row[6] for row in rows})
-    return [DriftingLabel(*(*row[:5], later.get(row[0]), *row[5:])) for row in rows]
+    later = _f_since(connection, latest.subquery())
+    rows = (row._asdict() for row in connection.execute(latest).all())
+    return [DriftingLabel(**row, f_since=later.get(row["label"])) for row in rows]
 
 
 def routings(connection: sa.Connection, span: Span = EVER) -> list[Routing]:
@@ -336,24 +336,25 @@ def _ends(connection: sa.Connection) -> dict[int, tuple[int, int, str | None, da
     }
 
 
-def _f_since(connection: sa.Connection, positions: dict[str, int]) -> dict[str, float]:
+def _f_since(connection: sa.Connection, named: sa.Subquery) -> dict[str, float | None]:
     """Each heading's F in the periods that ended after its position."""
-    counts, names = history.label_counts, history.label_names
-    listed = connection.execute(sa.select(names.c.number, names.c.id)).all()
-    ids = {number: id for number, id in listed if id in positions}
-    ends = {window: end[1] for window, end in _ends(connection).items()}
-    earliest = min(positions.values(), default=0)
-    first = min((window for window in ends if ends[window] > earliest), default=0)
-    query = sa.select(
-        *counts.c["label", "last_window", "hits"], counts.c.predicted + counts.c.actual
+    counts, names, windows = history.label_counts, history.label_names, history.windows
+    wanted = (
+        sa.select(names.c.number, named.c.label, named.c.position)
+        .join(named, named.c.label == names.c.id)
+        .cte("wanted")
+        .prefix_with("MATERIALIZED")
     )
-    query = query.where(counts.c.last_window >= first, among(connection, counts.c.label, ids))
-    right, total = Counter[str](), Counter[str]()
-    for number, window, hits, size in connection.execute(query).all():
-        if ends.get(window, 0) > positions[id := ids[number]]:
-            right[id] += hits
-            total[id] += size
-    return {id: 2 * right[id] / size for id, size in total.items() if size}
+    sums = sa.func.sum(2 * counts.c.hits), sa.func.sum(counts.c.predicted + counts.c.actual)
+    query = (
+        sa.select(wanted.c.label, *sums)
+        .join_from(counts, wanted, wanted.c.number == counts.c.label)
+        .join(windows, windows.c.number == counts.c.last_window)
+        .where(windows.c.position > wanted.c.position)
+        .group_by(wanted.c.label)
+    )
+    rows = connection.execute(query).all()
+    return {label: _ratio(int(right), int(total)) for label, right, total in rows}
 
 
 def _routed(connection: sa.Connection, span: Span) -> list[sa.ColumnElement[bool]]:

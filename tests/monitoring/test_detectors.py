@@ -129,12 +129,22 @@ def test_a_burst_is_no_drift():
 
 def test_a_heading_that_takes_anothers_place_is_named_though_it_was_never_predicted():
     true = np.random.default_rng(0).random((5000, LABELS)) < 0.03
-    said = true.copy()
+    said = true | (np.random.default_rng(1).random(true.shape) < 0.02)
     said[:, 8] = False
     true[4000:, [7, 8]] = true[4000:, [8, 7]]
     found = label_alarms(marks_of(true, said))
     assert named(found) == [[("D7", "accuracy")], [("D8", "replaces")]]
-    assert found[1].summary.startswith("8 is now given to") and found[1].summary.endswith("like 7")
+    assert found[1].summary == "8 is now given where 7 is predicted"
+
+
+def test_a_swap_is_named_though_the_published_headings_follow_it_at_once():
+    true = np.random.default_rng(0).random((5000, LABELS)) < 0.03
+    true[:, 8] &= ~true[:, 7]
+    slow = true | (np.random.default_rng(1).random(true.shape) < 0.02)
+    true[4000:, [7, 8]] = true[4000:, [8, 7]]
+    said = [Picks(*np.nonzero(m), None) for m in (true, true, slow)]
+    found = label_alarms(Marks.of(said, np.ones(5000, bool)))
+    assert sorted(named(found)) == [[("D7", "replaces")], [("D8", "replaces")]]
 
 
 def test_a_broad_change_is_two_alarms():
@@ -156,7 +166,7 @@ def texts(count, topic, seed):
 
 
 def test_changed_text_names_its_words_and_terms():
-    indexer = Indexer(ModelSettings(members=["lexical"], memory="50MB"))
+    indexer = Indexer(ModelSettings(members=["lexical"], memory="60MB"))
     indexer.load_mesh([Descriptor("D003710", "Dengue", (), ()), Descriptor("D1", "Asthma", (), ())])
     old, new = ["asthma", "wheeze", "inhaler", "pollen"], ["Dengue", "mosquito", "NS", "fever"]
     stream = texts(5000, old, 0) + texts(2000, new, 1)

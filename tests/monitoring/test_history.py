@@ -56,7 +56,6 @@ def add(journal, counter, vocabulary, scored, **options):
     counter.add(scored, vocabulary, records, **options)
     end = counter.scored
     records.windows.append((end // WINDOW - 1, end, end, end, None))
-    records.periods += [end] * (end % tally.PERIOD == 0)
     history.write(journal.connection, records, vocabulary)
 
 

@@ -20,6 +20,9 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/bench.py $(DATA) $(ARGS)
 
+stack: .venv/.services
+	$(BIN)/streamer serve stack
+
 # One stamp for each extra that has been installed.
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -9,13 +10,22 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+NO_DATA = "the public data folder is absent"
+
+
+def pytest_sessionfinish(session):
+    """With NO_SKIPS set, a test that is skipped for want of a program fails the run."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
+    if os.environ.get("NO_SKIPS") and any(NO_DATA not in str(test.longrepr) for test in skipped):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data, which is not part of the repository."""
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the public data folder is absent")
+        pytest.skip(NO_DATA)
     return folder
 
 

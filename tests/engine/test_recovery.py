@@ -1,6 +1,7 @@
 """Crashes, damage and second writers."""
 
 import json
+import resource
 import signal
 import subprocess
 import sys
@@ -79,6 +80,21 @@ def test_a_failed_commit_is_never_retried_on_the_advanced_model(opened, feed):
                 attempt()
     with opened() as engine:
         assert engine.indexer.learnt == 10
+
+
+@pytest.mark.parametrize(("room", "cause"), [(2_000_000, "streamer.db"), (12_000_000, "snapshot")])
+def test_a_full_disk_stops_the_run_and_leaves_a_state_that_opens(
+    streamer, written, small, tmp_path, room, cause
+):
+    command = "replay", written("a.jsonl", planted(4500)), "--state", tmp_path / "state", *small
+
+    def cramp():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    assert cause in streamer(*command, fails=True, preexec_fn=cramp).stderr.splitlines()[-1]
+    report = json.loads(streamer(*command, "--json").stdout)
+    assert report["learnt"] == 4500
+    assert report["records"]["skipped"] >= 2000
 
 
 def test_whole_in_pieces_twice_or_killed_ends_the_same(streamer, written, messy, small, tmp_path):

@@ -29,6 +29,9 @@ class Run(NamedTuple):
     def alarms(self, *kinds):
         return [alarm for alarm in self.report["alarms"] if alarm["kind"] in kinds]
 
+    def naming(self, label):
+        return [a for a in self.alarms("label") if label in (m["label"] for m in a["movers"])]
+
     def f(self, start, end=None, labels=None):
         parts = self.truth[start:end], self.said[start:end]
         return micro_f(*([row & labels if labels else row for row in part] for part in parts))
@@ -97,16 +100,28 @@ class Bench:
             names = {i: n for c in stream for i, n in zip(c.mesh_ids, c.mesh_names, strict=False)}
             middle, (a, b) = len(stream) // 2, strangers(stream, Random(seed))
             later = [relabelled(c, {a: b, b: a}) for c in stream[middle : middle + 2000]]
-            for adapt in "on", "off":
-                run = self.replay(("swap", seed), stream[:middle] + later, f"--set=adapt={adapt}")
-                runs += [(seed, label, names[label], adapt, middle, run) for label in (a, b)]
-        yield ["seed", "heading", "adaptation", "named after", "F before", "F after", "regained"]
-        for seed, label, name, adapt, middle, run in finished(sorted(runs, key=lambda r: r[:2])):
-            naming = [a for a in run.alarms("label") if label in (m["label"] for m in a["movers"])]
-            before = run.f(middle - 2000, middle, {label})
-            after = run.f(middle + 1000, middle + 2000, {label})
-            regained = f"{after / before:.0%}" if before else "-"
-            yield seed, name, adapt, lag(naming, middle, 2000), before, after, regained
+            on, off = (
+                self.replay(("swap", seed), stream[:middle] + later, f"--set=adapt={adapt}")
+                for adapt in ("on", "off")
+            )
+            never = self.replay(("steady", seed), stream)
+            runs += [(seed, names[x], x, y, middle, on, off, never) for x, y in ((a, b), (b, a))]
+        columns = (
+            "named after, on",
+            "off",
+            "F before",
+            "F after, on",
+            "off",
+            "unswapped",
+            "regained",
+        )
+        yield ["seed", "heading", *columns]
+        for seed, name, label, other, middle, *started in runs:
+            on, off, never = (run.result() for run in started)
+            lags = (lag(run.naming(label), middle, 2000) for run in (on, off))
+            before, span = on.f(middle - 2000, middle, {label}), (middle + 1000, middle + 2000)
+            after = on.f(*span, {label}), off.f(*span, {label}), never.f(*span, {other})
+            yield seed, name, *lags, before, *after, f"{after[0] / before:.0%}" if before else "-"
 
     def online(self):
         """Micro-F after the point at which a frozen model stops learning."""

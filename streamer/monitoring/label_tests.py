@@ -22,6 +22,7 @@ MUTUAL, _FADING, STAYING = range(3)
 # Two headings are tested as a pair if, in the last blocks, each is so common and they are so often
 # confused.
 _LATELY, _COMMON, _CONFUSED = 12, 15, 6
+_ODDS_RATIO = 3
 
 # A heading that was given to, or that any member said of, the `at`th citation;
 # or its sums in the block that begins there.
@@ -112,14 +113,19 @@ def confusions(counts: Array, starts: Array, block: int, first: int, end: int) -
     for count in counts:
         bits = given if count.actual else wrong
         bits[rows[count.label], count.at // block - first] |= 1 << count.at % block
+    given_lately = [_both(given, a, given, a, lately) for a in range(len(labels))]
+    wrong_lately = [_both(wrong, a, wrong, a, lately) for a in range(len(labels))]
     tests, size, series = np.zeros(len(labels), TEST), 0, np.zeros((2, blocks), np.int32)
     for a in range(len(labels)):
         for b in range(a):
             ab, ba = _both(given, a, wrong, b, lately), _both(given, b, wrong, a, lately)
+            # Only what is far above chance counts, since a common heading meets every other.
+            ab *= _above_chance(ab, wrong_lately[b], given_lately[a], (blocks - lately) * block)
+            ba *= _above_chance(ba, wrong_lately[a], given_lately[b], (blocks - lately) * block)
             if ab + ba < _CONFUSED or size == len(tests):
                 continue
             new, old = (a, b) if ab > ba else (b, a)
-            uses, later = _both(given, old, given, old, 0), _both(given, old, given, old, lately)
+            uses, later = _both(given, old, given, old, 0), given_lately[old]
             # Headings that go together do not replace each other.
             if 5 * _both(given, a, given, b, 0) > min(uses, _both(given, new, given, new, 0)):
                 continue
@@ -140,6 +146,11 @@ def confusions(counts: Array, starts: Array, block: int, first: int, end: int) -
                 test.weight = 2 * (totals[labels[a]] / total) * (totals[labels[b]] / total)
                 size += 1
     return tests[:size]
+
+
+@step
+def _above_chance(met: int, wrong: int, given: int, citations: int) -> bool:
+    return met * (citations - given) > _ODDS_RATIO * given * (wrong - met)
 
 
 @step

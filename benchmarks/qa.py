@@ -22,6 +22,7 @@ from streamer.qa.neural import Model
 from streamer.qa.questions import ANSWERED, read_questions
 from streamer.qa.reader import encoder_spans
 from streamer.qa.scorers import THRESHOLD, WEIGHTS, Scorer, Scores
+from streamer.qa.supervision import gold_spans
 from streamer.qa.system import System
 
 TALK = {
@@ -85,6 +86,9 @@ def tables(folder, paths):
     for system in (System.SINGLE, System.ENSEMBLE, System.COMBINED):
         rankings = [model.rank(system, *pair) for pair in pairs]
         results[system] = measure(cases, rankings, model.threshold(system))
+    model.judge = None
+    rankings = [model.rank(System.COMBINED, *pair) for pair in pairs]
+    results["combined, no judge"] = measure(cases, rankings, model.threshold(System.COMBINED))
     print("\n| System | Strict | Lenient | Factoid MRR | List F1 |\n|---|--:|--:|--:|--:|")
     for name, (ranks, f1) in results.items():
         row(name, ranks, interval(f1))
@@ -93,10 +97,19 @@ def tables(folder, paths):
     for one, other in (
         ("ensemble", "single"),
         ("combined", "ensemble"),
+        ("combined", "combined, no judge"),
         ("combined", "untuned encoder"),
     ):
         gains = (interval(a - b, "+") for a, b in zip(results[one], results[other], strict=True))
         print(f"| {one} − {other} | {' | '.join(gains)} |")
+
+    factoids = [evidence for evidence in cases if not evidence.is_list]
+    print(f"\n{sum(map(is_quotable, factoids))} of {len(factoids)} factoids have a quotable answer")
+
+
+def is_quotable(evidence):
+    """Whether some span of the snippets is exactly a gold answer."""
+    return quality(evidence.question, [evidence.text(span) for span in gold_spans(evidence)]) > 0
 
 
 def timings(model, path):

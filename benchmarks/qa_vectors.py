@@ -60,7 +60,7 @@ def main(training, squad, mesh, work, *citations):
     encoder = Encoder(ENCODER)
     trainer = Trainer(questions, general, knowledge, plain, lambda stage, share: None)
     cached = list(trainer.encode(encoder))
-    print("without", trainer.run(iter(cached), EPOCHS, encoder.device))
+    print("without", trainer.run(iter(cached), EPOCHS))
 
     numbers, table = word_vectors(citations)
 
@@ -70,7 +70,7 @@ def main(training, squad, mesh, work, *citations):
 
     trainer.folder = widened
     vectors = (widen(rows, *pair) for rows, pair in zip(cached, trainer.pairs, strict=True))
-    print("with", trainer.run(vectors, EPOCHS, encoder.device))
+    print("with", trainer.run(vectors, EPOCHS))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Answer BioASQ factoid and list questions."""
 
+import atexit
+import gc
 import json
 import logging
 from pathlib import Path
@@ -9,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from streamer.cli.options import AsJson, progress_bar
-from streamer.qa.system import ENCODER, EPOCHS, SQUAD_SAMPLE, System, require_extra
+from streamer.qa.system import ENCODER, EPOCHS, JUDGE, SQUAD_SAMPLE, System, require_extra
 
 app = typer.Typer(help=__doc__, no_args_is_help=True)
 log = logging.getLogger(__name__)
@@ -23,6 +25,12 @@ Medline = Annotated[
 ]
 
 
+@app.callback()
+def _collect_on_exit() -> None:
+    # main() freezes the collector, and torch's bindings would then print pages about leaks.
+    atexit.register(gc.unfreeze)
+
+
 @app.command()
 def train(
     training: Annotated[list[Path], Argument(help="BioASQ questions with their exact answers.")],
@@ -30,6 +38,14 @@ def train(
     squad: Annotated[Path | None, Option(metavar="FILE", help="SQuAD, to pre-train on.")] = None,
     squad_sample: Annotated[int, Option(min=1, help="SQuAD questions to use.")] = SQUAD_SAMPLE,
     encoder: Annotated[str, Option(metavar="ID|DIR", help="A BERT-like model.")] = ENCODER,
+    judge: Annotated[
+        str | None,
+        Option(
+            metavar="ID|DIR|none",
+            help=f"A T5-like model that reorders factoid answers. [default: {JUDGE}, or none if "
+            "the encoder is a folder]",
+        ),
+    ] = None,
     epochs: Annotated[int, Option(min=1, help="Passes that each reader makes.")] = EPOCHS,
     mesh: Mesh = None,
     medline: Medline = None,
@@ -43,6 +59,13 @@ def train(
     general = read_squad(squad, squad_sample) if squad else []
     knowledge = Knowledge().using(mesh, medline or ())
 
+    if judge is None and not Path(encoder).is_dir():
+        judge = JUDGE
+    elif judge == "none":
+        judge = None
+    if not squad:
+        log.info("No --squad file: the readers are not pre-trained.")
+
     from streamer.qa.training import train
 
     with progress_bar() as bar:
@@ -51,9 +74,12 @@ def train(
         def progress(stage: str, share: float) -> None:
             bar.update(task, completed=share, note=stage)
 
-        outcome = train(questions, general, knowledge, model, encoder, epochs, progress)
+        outcome = train(questions, general, knowledge, model, encoder, judge, epochs, progress)
     print(f"{'On held-out folds':<18}{'factoid MRR':>12}{'list F1':>9}{'threshold':>11}")
-    for name, row in (("one reader", outcome.reader), ("combined", outcome.combined)):
+    rows = {"one reader": outcome.reader, "with the ranker": outcome.ranker}
+    if judge:
+        rows["and the judge"] = outcome.combined
+    for name, row in rows.items():
         print(f"{name:<18}{row.factoid_mrr:>12.3f}{row.list_f1:>9.3f}{row.threshold:>11.2f}")
 
 

@@ -7,12 +7,11 @@ import tokenizers
 import torch
 import transformers
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from streamer.errors import SettingsError
 from streamer.qa.passages import Passage
+from streamer.qa.pretrained import best_device, fastest_dtype, loading
 
 Pair = tuple[Passage, Passage]
 Vectors = NDArray[np.float16]
@@ -20,19 +19,6 @@ Vectors = NDArray[np.float16]
 BATCH_TOKENS = 2048
 MAX_TOKENS = 384
 SIGNALS = 3
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 is three times as fast where the hardware has it, and far slower elsewhere."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
 
 
 class Encoder:
@@ -44,10 +30,8 @@ class Encoder:
     """
 
     def __init__(self, name: str) -> None:
-        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         self.device = best_device()
-        try:
+        with loading("encoder", name):
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.is_encoder_decoder:
                 raise ValueError("it has a decoder; name a BERT-like model")
@@ -57,16 +41,10 @@ class Encoder:
                 if self.points
                 else transformers.AutoModel
             )
-            model = kind.from_pretrained(name, dtype=fastest_dtype(self.device))
+            model = kind.from_pretrained(name, dtype=fastest_dtype())
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
             if self.tokenizer.pad_token is None:
                 raise ValueError("its tokenizer cannot pad; name a BERT-like model")
-        except (OSError, ValueError, SafetensorError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise SettingsError(
-                f"cannot use the encoder {name} ({cause}); name a model's folder, "
-                f"or install a hub model with `hf download ID`"
-            ) from error
         self.model = model.to(self.device).eval()
         self.layers = (config.num_hidden_layers // 2, config.num_hidden_layers)
         self.limit = min(MAX_TOKENS, config.max_position_embeddings - 2)
@@ -112,7 +90,7 @@ def _pieces(encoding: tokenizers.Encoding, side: int, text: Passage) -> Tensor:
     """The places of each word's first and last piece. A word with none gets the leading token."""
     places = np.flatnonzero([owner == side for owner in encoding.sequence_ids])
     offsets = np.array(encoding.offsets)[places]
-    starts, ends = np.array(text.offsets).T
+    starts, ends = np.array(text.offsets or [(0, 0)]).T
     first = np.searchsorted(offsets[:, 1], starts, side="right")
     last = np.searchsorted(offsets[:, 0], ends, side="left") - 1
     return torch.from_numpy(np.r_[places, 0][np.where(first <= last, [first, last], -1)])

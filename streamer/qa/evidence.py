@@ -13,6 +13,7 @@ from streamer.qa.passages import (
     Passage,
     Span,
     passages_of,
+    tidy,
 )
 from streamer.qa.questions import Question
 
@@ -25,7 +26,7 @@ class Evidence:
     def __init__(self, question: Question, knowledge: Knowledge) -> None:
         self.question = question
         self.lexicon, self.thesaurus = knowledge.lexicon, knowledge.thesaurus
-        self.body = Passage.of(" ".join(question.body.split()), limit=MAX_QUESTION_WORDS)
+        self.body = Passage.of(tidy(question.body), limit=MAX_QUESTION_WORDS)
         self.passages = passages_of(self.body, (s.text or "" for s in question.sources))
         self.is_list = question.type == "list"
 

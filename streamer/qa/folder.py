@@ -21,6 +21,7 @@ class Plan(Struct, frozen=True):
     """What a training run was begun with."""
 
     encoder: str
+    judge: str | None
     epochs: int
     inputs: str  # A hash of the questions and the knowledge.
 
@@ -38,7 +39,9 @@ class Outcome(Struct, frozen=True):
 
     best_fold: Annotated[int, msgspec.Meta(ge=0, lt=FOLDS)]
     reader: Tuning
+    ranker: Tuning
     combined: Tuning
+    judge_weight: float
 
 
 class Folder:

@@ -1,6 +1,8 @@
 """A question's snippets, cut into short passages of words. Every system reads these."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +15,9 @@ MAX_ANSWER_WORDS = 14
 
 # Hyphens and brackets are words too, so "BRCA1-associated" holds the span "BRCA1".
 WORD = re.compile(r"\w+|[^\w\s]")
+
+_ENTITY = re.compile(r"&#?\w{1,10};")
+_INLINE_TAG = re.compile(r"</?(?:[biup]|em|strong|sub|sup)>")
 
 
 class Span(NamedTuple):
@@ -68,11 +73,17 @@ def key_of(text: str) -> str:
     return "".join(stems_of(text))
 
 
+def tidy(text: str) -> str:
+    """Without the markup that snippets bring from PubMed, and with accents composed."""
+    text = _INLINE_TAG.sub("", _ENTITY.sub(lambda match: html.unescape(match[0]), text))
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def passages_of(question: Passage, snippets: Iterable[str]) -> list[Passage]:
     """Distinct passages, in order. Of too many, those that share most with the question stay."""
     distinct: dict[str, Passage] = {}
     for number, snippet in enumerate(snippets):
-        for text in _cut(" ".join(snippet.split())):
+        for text in _cut(tidy(snippet)):
             passage = Passage.of(text, number)
             if key := "".join(passage.stems):
                 distinct.setdefault(key, passage)

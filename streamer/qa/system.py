@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from streamer.errors import SettingsError
 
 ENCODER = "distilbert/distilbert-base-cased-distilled-squad"
+JUDGE = "google/flan-t5-base"
 EPOCHS = 3
 SQUAD_SAMPLE = 4000
 

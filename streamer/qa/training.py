@@ -29,8 +29,10 @@ from streamer.qa.folder import (
     write_json,
     writing,
 )
+from streamer.qa.judge import FINALISTS, Judge, rejudge
 from streamer.qa.knowledge import Knowledge
 from streamer.qa.measures import quality
+from streamer.qa.pretrained import best_device
 from streamer.qa.questions import ANSWERED, Question
 from streamer.qa.ranker import Ranker
 from streamer.qa.reader import Example, Found, Reader, encoder_spans, read, word_features
@@ -46,6 +48,7 @@ BATCH_WORDS = 1200
 MIN_BATCHES = 16  # In an epoch, so that a small training set is learnt too.
 LEARNING_RATE = 2e-3
 PRETRAINING_EPOCHS = 2
+JUDGE_WEIGHTS = [0, 0.1, 0.2, 0.35, 0.5, 0.75, 1]
 THRESHOLDS = [step / 20 for step in range(1, 21)]
 
 
@@ -55,15 +58,17 @@ def train(
     knowledge: Knowledge,
     path: Path,
     encoder: str,
+    judge: str | None,
     epochs: int,
     progress: Progress = lambda stage, share: None,
 ) -> Outcome:
     """Trains into a folder, or goes on from where the same run stopped."""
     questions = [q for q in questions if q.type in ANSWERED and q.entries]
-    if Path(encoder).is_dir():
-        encoder = str(Path(encoder).resolve())
     inputs = xxhash.xxh3_128_hexdigest(msgspec.json.encode([questions, squad, knowledge]))
-    plan, folder = Plan(encoder, epochs, inputs), Folder(path)
+    plan, folder = (
+        Plan(_absolute(encoder), judge and _absolute(judge), epochs, inputs),
+        Folder(path),
+    )
     trainer = Trainer(questions, squad, knowledge, folder, progress)
     path.mkdir(parents=True, exist_ok=True)
     try:
@@ -73,17 +78,20 @@ def train(
                     f"{path} was trained with other data or options; name a new folder"
                 )
             if not folder.outcome.exists():
-                frozen = Encoder(encoder)
+                frozen, second = Encoder(encoder), Judge(judge) if judge else None
                 write_json(folder.plan, plan)
                 write_json(folder.knowledge, knowledge)
-                write_json(
-                    folder.outcome, trainer.run(trainer.encode(frozen), epochs, frozen.device)
-                )
+                write_json(folder.outcome, trainer.run(trainer.encode(frozen), epochs, second))
             for chunk in range(trainer.chunks):
                 folder.vectors(chunk).unlink(missing_ok=True)
     except Timeout:
         raise StateError(f"{path}: another training run is using this folder") from None
     return read_json(folder.outcome, Outcome)
+
+
+def _absolute(model: str) -> str:
+    """A hub id as it is; a folder so that it is found from anywhere."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
 
 
 class Trainer:
@@ -137,9 +145,9 @@ class Trainer:
                 for n, features in enumerate(word_features(evidence))
             ]
 
-    def run(self, vectors: Iterator[Vectors], epochs: int, device: torch.device) -> Outcome:
+    def run(self, vectors: Iterator[Vectors], epochs: int, judge: Judge | None = None) -> Outcome:
         examples = list(self.examples(vectors))
-        found = self.cross_validate(examples, epochs, device)
+        found = self.cross_validate(examples, epochs)
         votes = [(e, Votes(e, found[i]).rank()) for i, e in enumerate(self.cases)]
         reader = tune(votes)
         merits = [fmean(_quality(*votes[i], reader.threshold) for i in own) for own in self.folds]
@@ -154,15 +162,34 @@ class Trainer:
             ranker = Ranker.fit([tables[i] for i in self._others(fold)])
             reranked += [(self.cases[i], ranker.rank(*tables[i])) for i in own]
         weights.save(Ranker.fit(tables), self.folder.ranker)
-        return Outcome(int(np.argmax(merits)), reader, tune(reranked))
+        weight, judged = self.weigh(judge, reranked) if judge else (0, reranked)
+        return Outcome(int(np.argmax(merits)), reader, tune(reranked), tune(judged), weight)
 
-    def cross_validate(
-        self, examples: list[list[Example]], epochs: int, device: torch.device
-    ) -> dict[int, list[Found]]:
+    def weigh(self, judge: Judge, rankings: Rankings) -> tuple[float, Rankings]:
+        """The judge's weight that gives the best MRR, and the rankings under it."""
+        log.info("Weighing the judge's opinion")
+        opinions = {}
+        for i, (evidence, ranked) in enumerate(rankings):
+            self.progress("judge", i / len(rankings))
+            finalists = [evidence.text(span) for span, _ in ranked[:FINALISTS]]
+            # With no right finalist, every order scores the same.
+            if not evidence.is_list and quality(evidence.question, finalists):
+                opinions[i] = judge.likelihoods(evidence, ranked)
+
+        def under(weight: float) -> Rankings:
+            return [
+                (evidence, rejudge(ranked, opinions[i], weight) if i in opinions else ranked)
+                for i, (evidence, ranked) in enumerate(rankings)
+            ]
+
+        best = max(JUDGE_WEIGHTS, key=lambda weight: _mean_quality(under(weight), False, 1))
+        return best, under(best)
+
+    def cross_validate(self, examples: list[list[Example]], epochs: int) -> dict[int, list[Found]]:
         """Each question's spans, from the one reader that did not learn from it."""
         width = next(own[0] for own in examples if own).vectors.shape[1]
         torch.manual_seed(0)
-        reader, folder, found = Reader(width).to(device), self.folder, {}
+        reader, folder, found = Reader(width).to(best_device()), self.folder, {}
         if not folder.pretrained.exists():
             self._fit(reader, examples[len(self.cases) :], PRETRAINING_EPOCHS, "Pre-training")
             weights.save(reader, folder.pretrained)
@@ -209,14 +236,13 @@ class Trainer:
 
 def tune(rankings: Rankings) -> Tuning:
     """Finds the list threshold with the best mean F1."""
-
-    def mean(is_list: bool, threshold: float) -> float:
-        values = [_quality(e, ranked, threshold) for e, ranked in rankings if e.is_list == is_list]
-        return fmean(values or [0])
-
     # Ties, as when there is no list question, go to a threshold that usually does well.
-    best = max(THRESHOLDS, key=lambda threshold: (mean(True, threshold), -abs(threshold - 0.3)))
-    return Tuning(best, mean(False, best), mean(True, best))
+    best = max(THRESHOLDS, key=lambda t: (_mean_quality(rankings, True, t), -abs(t - 0.3)))
+    return Tuning(best, _mean_quality(rankings, False, best), _mean_quality(rankings, True, best))
+
+
+def _mean_quality(rankings: Rankings, lists: bool, threshold: float) -> float:
+    return fmean([_quality(e, r, threshold) for e, r in rankings if e.is_list == lists] or [0])
 
 
 def _quality(evidence: Evidence, ranked: Sequence[Scored], threshold: float) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -10,16 +11,21 @@ from filelock import FileLock
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+# ruff: noqa: E402
 
-from streamer.errors import InputError, SettingsError, StateError  # noqa: E402
-from streamer.qa.answering import Answerer  # noqa: E402
-from streamer.qa.encoder import SIGNALS, Encoder  # noqa: E402
-from streamer.qa.measures import quality  # noqa: E402
-from streamer.qa.passages import Passage  # noqa: E402
-from streamer.qa.questions import Question  # noqa: E402
-from streamer.qa.reader import FEATURES, Batch, Example, Reader, read  # noqa: E402
-from streamer.qa.system import System  # noqa: E402
-from streamer.qa.training import train  # noqa: E402
+from streamer.errors import InputError, SettingsError, StateError
+from streamer.qa.answering import Answerer
+from streamer.qa.answers import Scored
+from streamer.qa.encoder import SIGNALS, Encoder
+from streamer.qa.folder import Folder
+from streamer.qa.judge import Judge, prompt
+from streamer.qa.measures import quality
+from streamer.qa.passages import Passage, Span
+from streamer.qa.questions import Question
+from streamer.qa.reader import FEATURES, Batch, Example, Reader, read
+from streamer.qa.supervision import gold_spans
+from streamer.qa.system import System
+from streamer.qa.training import Trainer, train
 
 EPOCHS = 3
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] what is blocked by it spares blocks and but , . ? g"
@@ -53,10 +59,23 @@ def encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(planted, knowledge, encoder):
+def judge(tmp_path_factory, encoder):
+    folder = tmp_path_factory.mktemp("judge")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    tokenizer.save_pretrained(folder)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def run(planted, knowledge, encoder, judge):
     def train_into(folder, epochs=EPOCHS, **options):
         general = [q for q in parsed(planted(40, 2)) if q.type == "factoid"]
-        return train(parsed(planted(40, 0)), general, knowledge, folder, encoder, epochs, **options)
+        return train(
+            parsed(planted(40, 0)), general, knowledge, folder, encoder, judge, epochs, **options
+        )
 
     return train_into
 
@@ -92,7 +111,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(model, run, tmp_path):
         Answerer(tmp_path)
     stages = set()
     run(tmp_path, progress=lambda stage, share: stages.add(stage))
-    assert stages == {"training reader 4 of 5", "training reader 5 of 5", "ranker"}
+    assert stages == {"training reader 4 of 5", "training reader 5 of 5", "ranker", "judge"}
     assert len(list(model.glob("*.safetensors"))) == 7
     for path in model.glob("*.safetensors"):
         assert (tmp_path / path.name).read_bytes() == path.read_bytes()
@@ -108,9 +127,9 @@ def test_a_folder_takes_one_run(model, run):
 
 def test_too_few_questions_or_no_encoder_leave_no_model(planted, knowledge, encoder, tmp_path):
     with pytest.raises(InputError, match="found 3"):
-        train(parsed(planted(3, 0)), [], knowledge, tmp_path / "model", encoder, 1)
+        train(parsed(planted(3, 0)), [], knowledge, tmp_path / "model", encoder, None, 1)
     with pytest.raises(SettingsError, match="cannot use the encoder"):
-        train(parsed(planted(10, 0)), [], knowledge, tmp_path / "model", str(tmp_path), 1)
+        train(parsed(planted(10, 0)), [], knowledge, tmp_path / "model", str(tmp_path), None, 1)
     assert not (tmp_path / "model" / "plan.json").exists()
 
 
@@ -126,8 +145,9 @@ def test_a_damaged_file_is_named(model, tmp_path, name):
 def test_odd_questions_do_not_stop_the_run(model, system):
     snippets = [None, [], [" . "], ["g101"], ["g1 \u200b blocks 🧬 g102, " * 2000], ["x" * 9000]]
     questions = [Question(n, "list", "what is blocked? " * 40, s) for n, s in enumerate(snippets)]
+    questions.append(Question("wordless", "factoid", "<i></i>", ["g101"]))
     found = list(Answerer(model, system).answer(questions))
-    assert [bool(answers) for answers in found] == [False, False, False, True, True, False]
+    assert [n for n, answers in enumerate(found) if answers] == [3, 4, 6]
 
 
 def test_the_commands_work_with_an_encoder_that_has_no_span_layer(
@@ -138,13 +158,13 @@ def test_the_commands_work_with_an_encoder_that_has_no_span_layer(
     assert "reader 5 of 5" in streamer("qa", "train", write(*planted(40, 0)), *options).stderr
     gold = write(*planted(20, 1), name="gold.json")
     done = streamer("qa", "answer", gold, "--model", model)
-    assert "with the combined system" in done.stderr
+    assert done.stderr == "Answered 20 of 20 questions with the combined system.\n"
     figures = json.loads(streamer("qa", "evaluate", gold, "-", "--json", input=done.stdout).stdout)
     assert min(figures["factoidMRR"], figures["listF1"]) > 0.9
 
 
 def test_a_word_is_the_mean_of_its_first_and_last_piece(encoder, monkeypatch):
-    monkeypatch.setattr("streamer.qa.encoder.fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("streamer.qa.encoder.fastest_dtype", lambda: torch.float32)
     frozen, texts = Encoder(encoder), ("what?", "it blocks g123.")
     longer = Passage.of("what is it?"), Passage.of("it spares g1 and g2 and g3 and g4.")
     rows = frozen.encode([longer, tuple(map(Passage.of, texts))])[1]
@@ -156,6 +176,49 @@ def test_a_word_is_the_mean_of_its_first_and_last_piece(encoder, monkeypatch):
     assert rows[3, :-SIGNALS] == pytest.approx(states[[6, 9]].mean(0).numpy(), abs=0.005)
     expected = [output.start_logits[0, 6].item(), output.end_logits[0, 9].item()]
     assert rows[3, -2:] == pytest.approx(expected, abs=0.001)
+
+
+def test_the_judge_matches_the_plain_likelihood(judge, case, monkeypatch):
+    monkeypatch.setattr("streamer.qa.judge.fastest_dtype", lambda: torch.float32)
+    evidence, opinion = case("what is blocked?", "it blocks g1 and g234."), Judge(judge)
+    ranked = [Scored(Span(0, start, end), 0.3) for start, end in ((2, 2), (4, 4), (1, 4))]
+
+    def plain(span):
+        asked, reply = (
+            opinion.tokenizer(text, return_tensors="pt").input_ids.to(opinion.model.device)
+            for text in (prompt(evidence, ranked), evidence.text(span))
+        )
+        return -opinion.model(input_ids=asked, labels=reply).loss.item() * reply.numel()
+
+    expected = [plain(span) for span, _ in ranked]
+    assert opinion.likelihoods(evidence, ranked) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_judge_gets_weight_only_if_it_helps(planted, knowledge, tmp_path):
+    trainer = Trainer(parsed(planted(10, 0)), [], knowledge, Folder(tmp_path), lambda *_: None)
+    evidence = trainer.cases[0]
+    ranked = [Scored(Span(1, 2, 2), 0.5), Scored(gold_spans(evidence)[0], 0.25)]
+
+    def weigh(*opinion):
+        return trainer.weigh(SimpleNamespace(likelihoods=lambda *_: opinion), [(evidence, ranked)])
+
+    assert weigh(0, -4)[0] == 0
+    weight, [(_, judged)] = weigh(-4, 0)
+    assert weight == 0.2  # The least with 0.5 · exp(-4 · weight) < 0.25.
+    assert judged[0].span == ranked[1].span
+    assert sum(score for _, score in judged) == pytest.approx(0.75)
+
+
+def test_the_judge_reorders_factoids_only(model, planted):
+    answerer, questions = Answerer(model), parsed(planted(2, 1))
+    before = list(answerer.answer(questions))
+    answerer.model.outcome = msgspec.structs.replace(answerer.model.outcome, judge_weight=1)
+    answerer.model.judge = SimpleNamespace(
+        likelihoods=lambda _, ranked: [-99, 0] + [-99] * (len(ranked[:8]) - 2)
+    )
+    after = list(answerer.answer(questions))
+    assert after[0][0].answer == before[0][1].answer
+    assert after[1] == before[1]
 
 
 def example(length):

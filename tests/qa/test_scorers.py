@@ -76,6 +76,11 @@ def test_gold_names_are_found_in_their_other_forms(case):
     assert [evidence.text(s) for s in gold_spans(evidence)] == ["Syk", "spleen tyrosine-kinase"]
 
 
+def test_markup_and_loose_accents_change_nothing(case):
+    evidence = case("?", "Sjo\u0308gren&apos;s&nbsp;<i>TP53</i>\n<5 mg", "Sjögren's TP53 <5 mg")
+    assert [passage.text for passage in evidence.passages] == ["Sjögren's TP53 <5 mg"]
+
+
 def test_word_counts_can_come_from_other_citations():
     lexicon = Lexicon.count(["the zebra runs"] * 50 + ["the okapi runs"] * 5)
     assert lexicon.rarity("zebra") < lexicon.rarity("okapi") < lexicon.rarity("quagga") == 1

@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +20,9 @@ from streamer.formats import jsonl
 from streamer.formats.mesh import read_descriptors
 from streamer.settings import ModelSettings, Settings, validated
 from streamer.store.database import FILE
+
+if TYPE_CHECKING:
+    from streamer.models.explain import Explanation
 
 Input = Citation | Mapping[str, Any]
 Labels = Mapping[str, bool] | Iterable[str]
@@ -98,6 +101,12 @@ class Model:
         while batch := list(islice(citations, STRIDE)):
             predictions += self._engine.indexer.predict(batch, member)
         return predictions
+
+    def explain_one(self, x: Input, member: str = "mule") -> "Explanation":
+        """The prediction, with each heading's words, terms, similar citations and route."""
+        from streamer.models.explain import explain
+
+        return next(explain(self._engine.indexer, [_citation(x)], member))
 
     def _open(self, scratch: TemporaryDirectory[str], settings: ModelSettings) -> None:
         # Built without the environment, which may name a live database.

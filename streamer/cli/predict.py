@@ -1,7 +1,7 @@
 """`predict`: headings from a saved model."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from itertools import islice
 from typing import Annotated
@@ -11,6 +11,7 @@ from typer import Option
 
 from streamer.cli.files import Skipped, counted, say
 from streamer.cli.options import Assignments, Files, StateFolder, settings_from
+from streamer.errors import SettingsError
 
 app = typer.Typer()
 
@@ -26,6 +27,9 @@ def predict(
     state: StateFolder = None,
     member: Annotated[str, Option(metavar="NAME", help="Whose predictions to print.")] = "mule",
     format: Annotated[Format, Option(help="JSON Lines, or a BioASQ submission.")] = Format.jsonl,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the evidence for each heading.")
+    ] = False,
     assignments: Assignments = None,
 ) -> None:
     """Predict headings with a saved model. It learns nothing, even from headings in the files."""
@@ -33,10 +37,19 @@ def predict(
     from streamer.citation import Citation, Prediction
     from streamer.formats import bioasq, jsonl
 
+    if explain and format == Format.bioasq:
+        raise SettingsError("a BioASQ submission has no room for --explain")
     settings, skipped = settings_from(assignments, state=state), Skipped()
     citations = (e for e in formats.read(*files, on_bad=skipped) if isinstance(e, Citation))
 
     from streamer.engine import STRIDE, Engine
+    from streamer.models.indexer import Indexer
+
+    answer: Callable[[Indexer, list[Citation], str], Iterable[Prediction]] = Indexer.predict
+    if explain:
+        from streamer.models import explain as explanations
+
+        answer = explanations.explain
 
     def predictions() -> Iterator[Prediction]:
         learnt: list[str] = []
@@ -44,7 +57,7 @@ def predict(
             if not engine.indexer.learnt:
                 raise engine.state.empty()
             while batch := list(islice(citations, STRIDE)):
-                yield from engine.indexer.predict(batch, member)
+                yield from answer(engine.indexer, batch, member)
                 with engine.transaction() as journal:
                     learnt += map(str, journal.learnt({int(citation.pmid) for citation in batch}))
         if learnt:

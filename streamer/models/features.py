@@ -9,7 +9,7 @@ from xxhash import xxh32_intdigest
 from streamer.citation import Citation, Event
 from streamer.mesh.vocabulary import fold
 from streamer.models.batch import CONTEXT, FORGET, LEARN, Documents, Tasks
-from streamer.models.kernels import Array, Record, kernel, mix, prefetch, single, step
+from streamer.models.kernels import Array, Record, kernel, mix, prefetch, single, step, wide
 from streamer.models.lexicon import MATCH, MAX_MATCHES, PARENTS, Lexicon, match, new_scratch
 from streamer.models.text import MAX_TOKENS, Texts, new_tokens, pack, tokenise, word_hash
 
@@ -39,6 +39,16 @@ class Bag(NamedTuple):
     counts: Array
     weights: Array
     size: Array
+
+
+class Trace(NamedTuple):
+    """Where one citation's features come from. -1 stands for no feature."""
+
+    tokens: Array
+    of_tokens: Array  # Each one's features: as a word, with the word before, and as an age.
+    hits: Array  # The places where terms were found.
+    of_hits: Array  # Each one's features: its descriptor's, and those of the parents.
+    journal: int
 
 
 def documents(
@@ -81,6 +91,16 @@ def _add(bag: Bag, feature: int, count: float, weight: float) -> None:
 
 
 @step
+def _word(words: int, stem: int) -> int:
+    return stem & words - 1
+
+
+@step
+def _pair(words: int, first: int, second: int) -> int:
+    return 2 * words + (mix(first, second) * 6 * words >> 32)
+
+
+@step
 def _special(words: int, kind: int, value: int) -> int:
     """Features of other kinds get the second eighth of the table, and pairs of words the rest."""
     return words + (mix(kind + 1, value) & words - 1)
@@ -114,9 +134,9 @@ def _collect(bag: Bag, lexicon: Lexicon, tokens: Array, out: Documents, i: int) 
     for at in range(len(tokens)):
         token = tokens[at]
         count = TITLE_COUNT if at < context.title else 1.0
-        _add(bag, token.stem & words - 1, count, 1.0 if token.number < 0 else NUMBER_WEIGHT)
+        _add(bag, _word(words, token.stem), count, 1.0 if token.number < 0 else NUMBER_WEIGHT)
         if at and token.joined:
-            pair = 2 * words + (mix(tokens[at - 1].stem, token.stem) * 6 * words >> 32)
+            pair = _pair(words, tokens[at - 1].stem, token.stem)
             _add(
                 bag,
                 pair,
@@ -170,6 +190,35 @@ def _vectorise(
         _weigh(frequencies, bag, in_title, task, out, i)
         bag.slots[:] = 0
         bag.size[0] = 0
+
+
+@kernel
+def trace(lexicon: Lexicon, texts: Texts, learnt: int, documents: Documents, i: int) -> Trace:
+    """Goes over a citation's title and abstract again, for an explanation."""
+    (tokens, letters), scratch, words = new_tokens(), new_scratch(), documents.words
+    title = tokenise(texts.data[: texts.starts[1]], tokens, wide(0), letters)
+    tokens = tokens[: tokenise(texts.data[texts.starts[1] :], tokens, title, letters)]
+    of_tokens = np.full((len(tokens), 3), -1)
+    for at, token in enumerate(tokens):
+        of_tokens[at, 0] = _word(words, token.stem)
+        if at and token.joined:
+            of_tokens[at, 1] = _pair(words, tokens[at - 1].stem, token.stem)
+        if token.number >= 0 and _age(tokens, at) >= 0:
+            of_tokens[at, 2] = _special(words, _AGE, _age(tokens, at))
+    for hit in scratch.hits:
+        hit.term = 0
+    match(lexicon, tokens, title, learnt, scratch, np.zeros(MAX_MATCHES, MATCH))
+    count = 0
+    while count < len(scratch.hits) and scratch.hits[count].term:
+        count += 1
+    of_hits = np.full((count, 1 + PARENTS), -1)
+    for at in range(count):
+        label = lexicon.terms[scratch.hits[at].term].label
+        of_hits[at, 0] = _special(words, _DESCRIPTOR, label)
+        for k, parent in enumerate(lexicon.nodes[label].parents):
+            of_hits[at, 1 + k] = _special(words, _PARENT, parent) if parent >= 0 else -1
+    journal = _special(words, _JOURNAL, documents.context[i].journal)
+    return Trace(tokens, of_tokens, scratch.hits[:count], of_hits, journal)
 
 
 @step

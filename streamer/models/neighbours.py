@@ -45,6 +45,7 @@ class Index(NamedTuple):
     postings: Rows  # By feature: places in the window, with the feature's value there.
     window: Window
     cut: Array
+    pmids: Array  # By place in the window, for explanations.
 
 
 class Neighbours(Member):
@@ -53,7 +54,8 @@ class Neighbours(Member):
     def __init__(self, settings: ModelSettings) -> None:
         size = settings.window_size
         postings = new_rows(settings.features // 4, 3 * size * INDEXED, 1)
-        self.memory = Index(postings, new_window(size, INDEXED), new_cut())
+        pmids = np.zeros(size, np.int64)
+        self.memory = Index(postings, new_window(size, INDEXED), new_cut(), pmids)
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
         ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
@@ -62,6 +64,9 @@ class Neighbours(Member):
             if self.memory.postings.heap[FULL]:
                 evict(self.memory.postings)
         apply_cut(self.memory.cut, batch.todo, ranking)
+        tasks, pmids = batch.todo.tasks, self.memory.pmids
+        learnt = np.flatnonzero(tasks["action"] == LEARN)[-len(pmids) :].tolist()
+        pmids[tasks["serial"][learnt] % len(pmids)] = [int(batch.events[i].pmid) for i in learnt]
         return ranking
 
 
@@ -78,6 +83,17 @@ def similarities(postings: Rows, documents: Documents, picked: Array, out: Array
         )
         for j in range(len(places)):
             out[places[j]] += x * values[j, 0]
+
+
+@kernel
+def nearest(index: Index, documents: Documents, i: int, learnt: int) -> tuple[Array, Array]:
+    """The places of the citations that vote on one, nearest first; and by place, similarities."""
+    similar = np.empty(len(index.window.sizes), np.float32)[:learnt]
+    values, work = np.empty(MAX_FEATURES, np.float32), workspace(MAX_LABELS + 1)
+    picked, near = np.empty(INDEXED, np.int32), np.empty(NEIGHBOURS, np.int32)
+    size = strongest(documents, i, len(index.postings.headers), picked, values, work)
+    similarities(index.postings, documents, picked[:size], similar)
+    return near[: best(similar, 0.0, near, work)], similar
 
 
 @step

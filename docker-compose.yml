@@ -12,7 +12,7 @@ x-streamer: &streamer
   stop_grace_period: 1m
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
+  environment: &environment
     PGPASSWORD: *password
     STREAMER_DATABASE_URL: postgresql://streamer@postgres/streamer
     STREAMER_KAFKA_BROKERS: kafka:19092
@@ -82,6 +82,20 @@ services:
   predictor:
     <<: *streamer
     command: [serve, predictor]
+    volumes:
+      - state:/var/lib/streamer:ro
+      - kernels:/var/cache/streamer
+
+  # Inside its container it listens on every address, so it needs a token:
+  #   echo "API_TOKEN=$(openssl rand -hex 16)" >> .env
+  api:
+    <<: *streamer
+    command: [serve, api, --host, 0.0.0.0]
+    profiles: [api]
+    ports: ["127.0.0.1:8000:8000"]
+    environment:
+      <<: *environment
+      STREAMER_API_TOKEN: ${API_TOKEN:-}
     volumes:
       - state:/var/lib/streamer:ro
       - kernels:/var/cache/streamer

@@ -15,3 +15,6 @@ scrape_configs:
   - job_name: feed
     dns_sd_configs:
       - { names: [feed], type: A, port: 9410 }
+  - job_name: api
+    dns_sd_configs:
+      - { names: [api], type: A, port: 9410 }

@@ -1,5 +1,6 @@
 """`replay`, and the `demo` that shows it off."""
 
+import os
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
@@ -27,6 +28,21 @@ if TYPE_CHECKING:
     from streamer.replay import Release
 
 app = typer.Typer()
+
+
+def _report_path(path: Path | None) -> Path | None:
+    """Refuses now what would fail, or overwrite data, after a long replay."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise SettingsError(f"--report {path}: the name must end in .html")
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise SettingsError(f"--report {path}: cannot write there")
+    return path
+
+
+Report = Annotated[
+    Path | None,
+    Option("--report", metavar="FILE.html", callback=_report_path, help="Write charts to a page."),
+]
 
 
 class Period(StrEnum):
@@ -57,6 +73,7 @@ def replay(
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Save what was published, as JSON Lines.")
     ] = None,
+    page: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Test, then train, on each citation in turn. With no state named, nothing is kept."""
@@ -92,6 +109,8 @@ def replay(
             predictions=predictions,
             by=by and by.value,
         )
+        if page:
+            _write_page(engine, [source.name for source in sources], page)
     if as_json:
         print(msgspec.json.encode(report).decode())
     else:
@@ -99,7 +118,7 @@ def replay(
 
 
 @app.command()
-def demo(state: StateFolder = None) -> None:
+def demo(state: StateFolder = None, page: Report = Path("streamer-demo.html")) -> None:
     """Replay 30,000 real citations from NLM, and show some predictions."""
     from importlib.metadata import PackageNotFoundError, distribution
     from itertools import islice
@@ -125,6 +144,9 @@ def demo(state: StateFolder = None) -> None:
             _print_comparison(
                 citation.title, {h.name: h.score for h in prediction.labels}, citation.mesh_names
             )
+        if page:
+            _write_page(engine, [stream.name], page)
+            print(f"\nThe charts are in {page.resolve().as_uri()}")
     print(
         f"\nTry next, with FILE={stream}\n"
         "  streamer replay $FILE --state model          keep the model\n"
@@ -160,6 +182,17 @@ def _run(engine: "Engine", sources: "list[Source]", **options: Any) -> dict[str,
         run = Replay(engine, sources, on_bad=Skipped(), on_progress=show, **options)
         run.run()
     return run.report() | {"seconds": round(monotonic() - started, 2)}
+
+
+def _write_page(engine: "Engine", names: list[str], page: Path) -> None:
+    from streamer.services.dashboard_views import report
+
+    engine.write_history()
+    frozen = engine.indexer.learnt if engine.frozen else None
+    # Only the engine's own transaction sees what was scored after a freeze.
+    with engine.transaction() as journal:
+        html = report(journal.connection, [Path(name).name for name in names], frozen)
+    page.write_text(html, "utf-8", errors="replace")
 
 
 def _print_report(report: dict[str, Any]) -> None:

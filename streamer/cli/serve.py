@@ -24,7 +24,7 @@ def services_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in ("kafka", "prometheus_client"):
+        if error.name not in ("fastapi", "kafka", "prometheus_client", "starlette", "uvicorn"):
             raise
         raise StreamerError("this command needs: pip install 'mesh-streamer[services]'") from None
 
@@ -53,6 +53,25 @@ def predictor(
 
     service = Service("predictor", settings_from(assignments, state=state))
     raise typer.Exit(service.run(Predictor(service, accept_loss=accept_loss).run))
+
+
+@app.command()
+def api(
+    state: StateFolder = None,
+    host: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Default: 127.0.0.1. Others need STREAMER_API_TOKEN."),
+    ] = None,
+    port: Annotated[int | None, Option(metavar="N", help="Default: 8000. 0 for any.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Serve predictions, the drift queries and the dashboard over HTTP. It changes nothing."""
+    with services_extra():
+        from streamer.services.api import Api
+        from streamer.services.service import Service
+
+    service = Service("api", settings_from(assignments, state=state, api_host=host, api_port=port))
+    raise typer.Exit(service.run(Api(service).run))
 
 
 @app.command()

@@ -14,7 +14,7 @@ from time import perf_counter
 from urllib.parse import urlencode
 
 from drift_cost import fill
-from services_rig import Process
+from services_rig import Process, until
 from streams import STREAMER, baseline, table, write
 
 from streamer.formats.jsonl import encode
@@ -33,7 +33,7 @@ PATHS = """
 
 
 @contextmanager
-def serving(state, waiting_for, database_url=None):
+def serving(state, probe, database_url=None):
     """Gives a function that times a request: the median of its runs, their mean CPU, the size."""
     command = [STREAMER, "serve", "api", "--state", state, "--port=0", "--set=health_port=0"]
     env = os.environ | {"STREAMER_DATABASE_URL": database_url or ""}
@@ -41,23 +41,27 @@ def serving(state, waiting_for, database_url=None):
         process = Process(command, Path(folder, "log"), env)
         try:
             address = process.says("listening")["url"].removeprefix("http://")
-            process.says(waiting_for)
             with closing(HTTPConnection(address)) as connection:
+                until(lambda: ask(connection, probe)[0] == 200)
                 yield lambda *request, runs=5: timed(process, connection, runs, *request)
         finally:
             process.stop()
+
+
+def ask(connection, path, body=None):
+    connection.request("POST" if body else "GET", path, body)
+    reply = connection.getresponse()
+    return reply.status, reply.read()
 
 
 def timed(process, connection, runs, path, body=None):
     taken, used = [], process.metric(CPU)
     for _ in range(runs):
         started = perf_counter()
-        connection.request("POST" if body else "GET", path, body)
-        reply = connection.getresponse()
-        content = reply.read()
+        status, content = ask(connection, path, body)
         taken.append(perf_counter() - started)
-        if reply.status != 200:
-            sys.exit(f"{path}: {reply.status} {content[:200]}")
+        if status != 200:
+            sys.exit(f"{path}: {status} {content[:200]}")
     used = (process.metric(CPU) - used) / runs
     return f"{1000 * median(taken):.0f}", f"{1000 * used:.0f}", f"{len(content) / 1000:,.0f}"
 
@@ -68,8 +72,8 @@ def queries(settings, citations, database_url):
             fill(state, citations)
             with state.transaction() as journal:  # These rows have no model behind them.
                 journal.connection.execute(tables.snapshots.update().values(learnt=0))
-    with serving(settings.state, "waiting for a model", database_url) as ask:
-        rows = [(f"`{path}`", *ask(path)) for path in PATHS.split()]
+    with serving(settings.state, "/api/drift/routings", database_url) as time:
+        rows = [(f"`{path}`", *time(path)) for path in PATHS.split()]
     table([f"after {citations:,} citations", *COLUMNS], rows)
 
 
@@ -78,9 +82,9 @@ def predictions(folder):
     train, test = write(folder / "train.jsonl", citations[:-1000]), citations[-1000:]
     subprocess.check_output([STREAMER, "replay", train, "--state", folder / "model"])
     posted = [json.loads(encode(citation.unlabelled())) for citation in test]
-    with serving(folder / "model", "serving") as ask:
+    with serving(folder / "model", "/ready") as time:
         rows = [
-            (name, *ask(f"/api/predict{query}", json.dumps(body), runs=runs))
+            (name, *time(f"/api/predict{query}", json.dumps(body), runs=runs))
             for name, query, body, runs in (
                 ("one citation", "", posted[0], 50),
                 ("one, explained", "?explain=true", posted[0], 50),
@@ -88,7 +92,7 @@ def predictions(folder):
                 ("100, explained", "?explain=true", posted[:100], 3),
             )
         ]
-        rows.append(("the Explain page", *ask("/explain", urlencode(posted[0]))))
+        rows.append(("the Explain page", *time("/explain", urlencode(posted[0]))))
     table([f"a model of {len(citations) - 1000:,} abstracts", *COLUMNS], rows)
 
 

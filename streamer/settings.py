@@ -24,7 +24,7 @@ MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "
 MAX_MEMBERS = 14
 CONFIG_FILE = "streamer.toml"
 # What the members keep for each feature, for each citation in the windows, and for the labels.
-_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 34_000_000
+_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 37_000_000
 
 
 def _split(value: Any) -> Any:

@@ -21,13 +21,13 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.candidates import MAX_CANDIDATES, Candidates, candidates, columns
+from streamer.models.eras import SLOPE, backdate, generosity
 from streamer.models.habits import (
     COMPANY_COLUMNS,
     LABEL_COLUMNS,
     Habits,
     describe_company,
     describe_labels,
-    generosity,
     learn_habits,
     new_habits,
     new_scratch,
@@ -52,8 +52,6 @@ WIDTH = 40
 # unlike the latest ones, of which the networks are too unsure: most of all, titles alone.
 CUT, TITLE_CUT = 0.47, 0.4
 CUT_MEMORY = 3_000
-# The networks follow the latest habits. An era that got more headings raises the odds this steeply.
-ERA_SLOPE = 2.0
 
 
 class Looks(NamedTuple):
@@ -142,7 +140,7 @@ def _run(
                 offered.labels[i, : offered.sizes[i]],
                 offered.table[i, : offered.sizes[i]],
             )
-            shift = ERA_SLOPE * generosity(habits, context.year)
+            shift = SLOPE * generosity(habits.eras, context.year)
             describe_labels(
                 habits, lexicon, documents, i, task.learnt, every, scratch, table[:, column:]
             )
@@ -157,6 +155,7 @@ def _run(
                     shortlist[r, k] = table[order[r], k]
             describe_company(habits, lexicon, labels, chances, scratch, shortlist[:, width - 1 :])
             second = _look(looks.second, shortlist, labels, true, shift, wide(AVERAGE))
+            backdate(habits.eras, context.year, labels, second)
             out.sizes[i] = best(second, -1.0, order, work)
             for r in range(size):
                 out.labels[i, r], out.scores[i, r] = labels[order[r]], second[order[r]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import Documents, holds
+from streamer.models.eras import Eras, generosity, learn_era, new_eras
 from streamer.models.kernels import Array, Record, kernel, mix, prefetch, record, single, step, wide
 from streamer.models.lexicon import BRANCHES, Lexicon
 
@@ -20,7 +21,6 @@ COMPANY = 16
 SPANS = (10.0, 300.0, 5_000.0)
 # How the first look has done on a label is kept over these many of its occasions.
 OCCASIONS = (10.0, 200.0)
-ERAS, ERA_MEMORY = 128, 400
 # Counts halve this often, so that they follow the stream and stay exact in 32 bits.
 HALF_LIFE = 200_000
 USE = record(
@@ -38,7 +38,7 @@ class Habits(NamedTuple):
     uses: Array  # By label.
     journals: Array  # Counts, hashed by journal and by journal and label.
     pairs: Array  # Hashed.
-    eras: Array  # By two years of publication, and a last row for all: citations, mean headings.
+    eras: Eras
     citations: Array
 
 
@@ -50,7 +50,7 @@ class Scratch(NamedTuple):
 
 def new_habits(size: int) -> Habits:
     uses, journals = np.zeros(MAX_LABELS, USE), np.zeros(size, np.float32)
-    return Habits(uses, journals, np.zeros(size, PAIR), np.zeros((ERAS + 1, 2)), np.zeros(1))
+    return Habits(uses, journals, np.zeros(size, PAIR), new_eras(MAX_LABELS), np.zeros(1))
 
 
 @kernel
@@ -77,14 +77,6 @@ def _log(x: float) -> float:
 @step
 def _share(habits: Habits, label: int) -> float:
     return single((habits.uses[label].count + 0.1) / (habits.citations[0] + 10))
-
-
-@step
-def generosity(habits: Habits, year: int) -> float:
-    """The log of how many more headings citations of that year had than the latest ones have."""
-    count, mean = habits.eras[year // 2 % ERAS, 0], habits.eras[year // 2 % ERAS, 1]
-    latest = habits.eras[ERAS, 1]
-    return np.log((count * mean / latest + 20) / (count + 20)) if year and latest else 0.0
 
 
 @step
@@ -122,7 +114,7 @@ def describe_labels(
             present[documents.features[k]] = documents.values[k] * (1 - 2 * documents.in_title[k])
     printed = habits.journals[_journal(habits, context.journal, wide(-1))] if context.journal else 0
     length, familiar = _log(context.tokens + 1), _log(printed + 1)
-    age, era = _log(min(learnt, 20_000) + 100), generosity(habits, context.year)
+    age, era = _log(min(learnt, 20_000) + 100), generosity(habits.eras, context.year)
     for r in range(len(labels)):
         label, out = wide(labels[r]), table[r]
         use, node = habits.uses[label], lexicon.nodes[label]
@@ -232,9 +224,7 @@ def _claim(pair: Record, label: int, other: int) -> bool:
 def _count(habits: Habits, context: Record, learnt: int, true: Array) -> None:
     habits.citations[0] += 1
     habits.journals[_journal(habits, context.journal, wide(-1))] += 1
-    for era in context.year // 2 % ERAS, ERAS:
-        habits.eras[era, 0] = min(habits.eras[era, 0] + 1, ERA_MEMORY)
-        habits.eras[era, 1] += (len(true) - habits.eras[era, 1]) / habits.eras[era, 0]
+    learn_era(habits.eras, context.year, true)
     for label in true:
         use = habits.uses[label]
         for k in range(len(SPANS)):

@@ -157,3 +157,15 @@ def test_a_full_table_evicts_the_same_however_the_stream_is_cut(indexer, learn):
     said = cramped(stream)
     assert said == cramped(stream[:77], stream[77:])
     assert all(p.labels[0].id in c.mesh_ids for p, c in zip(said, test, strict=True))
+
+
+def test_an_old_citation_gets_the_habits_of_its_years(indexer, learn):
+    old = [
+        replace(c, year=1990, mesh_names=(), mesh_ids=(*c.mesh_ids, "D800000"))
+        for c in planted(400)
+    ]
+    model, test = indexer("tuned,fused"), planted(1, seed=2)[0]
+    learn(model, old + planted(4000, seed=1))
+    ranking = model.rank([replace(test, year=1990), test]).rankings["fused"]
+    then, now = ranking.scores[ranking.labels == model.vocabulary.find("D800000")]
+    assert then > 100 * now

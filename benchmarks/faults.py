@@ -27,7 +27,7 @@ from streamer.services.broker import BrokerError, Message
 from streamer.settings import Settings
 from streamer.store.journal import Verdict
 
-BURST, PAUSE = 20, 0.1
+BURST, PAUSE = 20, 0.15
 
 
 class Stream(Thread):

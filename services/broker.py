@@ -55,13 +55,16 @@ class Topic(NamedTuple):
 
 
 class _Refusal(logging.Handler):
-    """Takes the client's log of its retries, and keeps why it last failed to connect."""
+    """Takes the client's log of its retries, and keeps why it could not connect."""
 
-    cause = "no answer"
+    cause = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         if found := re.fullmatch(r"Bootstrap .*? failed: (.*) \(backoff.*", record.getMessage()):
-            self.cause = found[1]
+            if "socket disconnected" not in found[1]:
+                self.cause = found[1]
+            elif not self.cause:
+                self.cause = "it hung up; check the protocol, the certificates and the password"
 
 
 logging.getLogger("kafka").addHandler(_refusal := _Refusal())
@@ -179,10 +182,12 @@ class Broker:
                 unless_connected.callback(client.close)
                 return client
 
+            _refusal.cause = ""
             try:
                 connected = kind(**self._options | options, kafka_client=network)
             except KafkaTimeoutError:
-                raise BrokerError(f"{self.name}: cannot connect: {_refusal.cause}") from None
+                cause = _refusal.cause or "no answer"
+                raise BrokerError(f"{self.name}: cannot connect: {cause}") from None
             unless_connected.pop_all()
         return connected
 

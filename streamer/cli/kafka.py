@@ -14,8 +14,8 @@ from streamer.cli.serve import services_extra
 app = typer.Typer()
 
 
-@app.command()
-def push(
+@app.command("push")
+def push_files(
     files: Files,
     test_set: Annotated[
         str | None, Option(metavar="NAME", help="Only predict them, for `collect NAME`.")
@@ -26,8 +26,8 @@ def push(
     from streamer.formats import source
 
     with services_extra():
-        from streamer.services import exchange
         from streamer.services.broker import Broker
+        from streamer.services.exchange import push
 
     broker, sources, skipped = Broker(settings_from(assignments)), source.sources(files), Skipped()
     sizes = [file.size for file in sources]
@@ -37,13 +37,13 @@ def push(
         def show(sent: int) -> None:
             bar.update(task, completed=sum(f.consumed for f in sources), note=f"{sent:,} sent")
 
-        sent = exchange.push(broker, source.events(sources, skipped), skipped, test_set, show)
+        sent = push(broker, source.events(sources, skipped), skipped, test_set, show)
     bad = f"; {counted(skipped.count, 'bad record')} skipped" if skipped.count else ""
     print(f"sent {counted(sent, 'message')} to {broker.citations}{bad}")
 
 
-@app.command()
-def collect(
+@app.command("collect")
+def collect_test_set(
     name: Annotated[str, Argument(help="As given to `push --test-set`.")],
     timeout: Annotated[
         float, Option(min=0, metavar="SECONDS", help="Give up after so long without progress.")
@@ -57,10 +57,10 @@ def collect(
     from streamer.formats import bioasq, jsonl
 
     with services_extra():
-        from streamer.services import exchange
         from streamer.services.broker import Broker
+        from streamer.services.exchange import collect
 
-    answers = exchange.collect(Broker(settings_from(assignments)), name, timeout)
+    answers = collect(Broker(settings_from(assignments)), name, timeout)
     lines = [bioasq.submission(answers)] if format == Format.bioasq else map(jsonl.encode, answers)
     sys.stdout.buffer.writelines(line + b"\n" for line in lines)
     sys.stdout.buffer.flush()

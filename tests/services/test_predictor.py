@@ -121,3 +121,24 @@ def test_push_fails_without_a_broker(deploy, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         deploy(kafka_brokers=f"127.0.0.1:{deaf.getsockname()[1]}").push(planted(1))
     until(lambda: set(threading.enumerate()) <= threads, 10)  # An outage must not pile them up.
+
+
+def test_a_second_model_runs_beside_the_live_one_and_takes_over(deploy):
+    citations, live = planted(302), deploy(kafka_partitions=1)
+    second = deploy(kafka_citations_topic=live.broker.citations, members="vanilla")
+    save(live, citations[:100])
+    live.push([*citations[:300], citations[300].unlabelled()])
+    old, learner = live.serve("predictor"), second.serve("learner")
+    live.wait_for_predictors()
+    second.wait_for_learner()
+    for process in old, learner:
+        process.stop()
+
+    second.values["kafka_prefix"] = live.values["kafka_prefix"]
+    live.push([citations[301].unlabelled()])
+    learner = second.serve("learner")
+    second.serve("predictor")
+    live.wait_for_predictors()
+    answers = [json.loads(record.value) for record in live.read(live.broker.predictions)]
+    assert [(a["pmid"], a["model"]) for a in answers] == [("301", 100), ("302", 300)]
+    until(lambda: second.sql("SELECT count(*) FROM published") == [(2,)])

@@ -203,10 +203,23 @@ class View:
 
     def _micro_f(self, run: Sequence[Sample], member: str = "mule") -> float | None:
         """Over a run of windows. The mean of theirs is close, but would not match the tables."""
-        if not run:
-            return None
-        span = Span(int(run[0].end), int(run[-1].end))
-        return drift.quality(self._connection, span, member=member, total=True)[0].micro_f
+        ends = {sample.end for sample in run}
+        rows = [counts for by, end, *counts in self._counts if by == member and end in ends]
+        return 2 * sum(hits for hits, _ in rows) / sum(size for _, size in rows) if rows else None
+
+    @cached_property
+    def _counts(self) -> Sequence[Any]:
+        """By member and window: the labels right, and those predicted plus those true."""
+        counts, windows = history_tables.quality_counts.c, history_tables.windows
+        # Not a join, which Postgres plans badly until it has analysed the tables.
+        spanned = windows.select().where(*self._span.of(windows))
+        ends = {row.number: row.position for row in self._connection.execute(spanned)}
+        query = sa.select(
+            *counts["member", "last_window", "hits"], counts.predicted + counts.actual
+        )
+        query = query.where(counts.split == "all", counts.member.in_(["mule", "published"]))
+        rows = self._connection.execute(query).all()
+        return [(by, ends[window], *sums) for by, window, *sums in rows if window in ends]
 
     def _samples(self, rows: Iterable[Quality]) -> list[Sample]:
         samples, start = [], self.extent[0]

@@ -52,6 +52,11 @@ class Stride:
     # By place in the log, unless MULE's are published now: the labels published earlier, or None.
     earlier: dict[int, bytes | None] = field(default_factory=dict)
 
+    @property
+    def trades(self) -> Array:
+        """For each new citation: two labels that it proved swapped, or else zeros."""
+        return np.concatenate([batch.trades for batch in self.result.batches])[list(self.scored)]
+
     def predictions(self) -> Iterator[Prediction]:
         return self.result.predictions(self.publishing)
 
@@ -230,7 +235,9 @@ class Engine:
 
     def _watch(self, journal: Journal, stride: Stride) -> list[Alarm]:
         assert self.monitor
-        records = self.monitor.add(stride.entries, stride.marks, stride.earlier, self.indexer)
+        records = self.monitor.add(
+            stride.entries, stride.marks, stride.earlier, self.indexer, stride.trades
+        )
         history.write(journal.connection, records, self.indexer.vocabulary)
         if self.state.durable and not self.frozen:
             history.settle(journal.connection, stride.earlier)
@@ -335,10 +342,10 @@ class Engine:
                 scored.append(len(plan.events))
             if entry.verdict in ACTIONS:
                 self.indexer.plan(plan, ACTIONS[entry.verdict], entry.event, entry.serial)
-        marks = self._score(taken, self.indexer.run(plan), scored).marks
+        stride = self._score(taken, self.indexer.run(plan), scored)
         if self.monitor:
             earlier = history.settled_after(journal.connection, self.position, len(taken))
-            self.monitor.add(taken, marks, earlier, self.indexer)
+            self.monitor.add(taken, stride.marks, earlier, self.indexer, stride.trades)
         self.position = taken[-1].position
         if self.indexer.learnt == due:
             self._route(journal)

@@ -1,7 +1,7 @@
 """What members take and give: a run of citations as arrays, and ranked labels for each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,9 +59,22 @@ class Batch:
     documents: Documents
     lexicon: Lexicon
     vocabulary: Vocabulary
+    # By citation: two labels that `vanilla` found swapped on learning it, or else zeros.
+    trades: Array
 
     def __len__(self) -> int:
         return len(self.events)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        own = self.documents
+        starts = own.starts[part.start : part.stop + 1]
+        documents = own._replace(
+            starts=starts, context=own.context[part], matches=own.matches[part]
+        )
+        todo = self.todo._replace(tasks=self.todo.tasks[part])
+        return replace(
+            self, events=self.events[part], todo=todo, documents=documents, trades=self.trades[part]
+        )
 
 
 class Ranking(NamedTuple):
@@ -82,6 +95,10 @@ def new_ranking(citations: int, width: int, evidence: int = 0) -> Ranking:
         np.zeros(citations, np.int32),
         np.zeros((citations, width, evidence), np.float32),
     )
+
+
+def joined(rankings: Iterable[Ranking]) -> Ranking:
+    return Ranking(*map(np.concatenate, zip(*rankings, strict=True)))
 
 
 @inline

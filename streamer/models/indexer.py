@@ -14,11 +14,12 @@ from streamer.errors import SettingsError
 from streamer.mesh.descriptor import Descriptor
 from streamer.mesh.vocabulary import MAX_LABELS, Changes, Vocabulary
 from streamer.models import members, mule
-from streamer.models.batch import LEARN, PREDICT, TASK, Batch, Ranking, Tasks
+from streamer.models.batch import LEARN, PREDICT, TASK, Batch, Ranking, Tasks, joined
 from streamer.models.features import documents
 from streamer.models.kernels import Array
 from streamer.models.lexicon import new_lexicon, plant_tree, with_terms
 from streamer.models.marks import Marks, Picks, picks
+from streamer.models.member import run_with_trades
 from streamer.models.memory import revived, trimmed
 from streamer.models.succession import redirected
 from streamer.settings import ModelSettings
@@ -143,12 +144,7 @@ class Indexer:
                 ranked[name] = submit(name, self._ranking, name, batches[-1], ranked)
             chunks.append(ranked)
         meanwhile()
-        rankings = {
-            name: Ranking(
-                *map(np.concatenate, zip(*(c[name].result() for c in chunks), strict=True))
-            )
-            for name in self.members
-        }
+        rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
         return Result(self, [batch.result() for batch in batches], todo, rankings, self.routing)
 
     def load_mesh(self, release: Sequence[Descriptor]) -> Changes:
@@ -197,13 +193,19 @@ class Indexer:
 
     def _batch(self, events: list[Event], todo: Tasks) -> Batch:
         vectors = documents(self.frequencies, self.lexicon, events, todo)
-        return Batch(events, todo, vectors, self.lexicon, self.vocabulary)
+        trades = np.zeros((len(events), 2), np.int32)
+        return Batch(events, todo, vectors, self.lexicon, self.vocabulary, trades)
 
     def _ranking(
         self, name: str, batch: Future[Batch], others: dict[str, Future[Ranking]]
     ) -> Ranking:
         member = self.members[name]
-        ranking = member.run(batch.result(), {need: others[need].result() for need in member.needs})
+        upstream = {need: others[need].result() for need in member.needs}
+        if name == "vanilla" or "vanilla" not in self.members:
+            ranking = member.run(batch.result(), upstream)
+        else:
+            others["vanilla"].result()
+            ranking = run_with_trades(member, batch.result(), upstream)
         return redirected(ranking, self._successors) if self.vocabulary.successors else ranking
 
 

@@ -200,8 +200,11 @@ def _search(lexicon: Lexicon, tokens: Array, learnt: int, scratch: Scratch) -> i
     """Tries each term filed under one of the text's stems. Returns how many hits there are."""
     chains, size, hits = scratch.chains, 0, 0
     for at in range(len(tokens)):
-        chains[size, 0] = tokens[at].stem
-        chains[size, 1] = lexicon.heads[tokens[at].stem & len(lexicon.heads) - 1, 0]
+        number = lexicon.heads[tokens[at].stem & len(lexicon.heads) - 1, 0]
+        # Terms from later in the batch head the chain, and must not change the order of hits.
+        while number and lexicon.terms[number].known_at > learnt:
+            number = lexicon.terms[number].next
+        chains[size, 0], chains[size, 1] = tokens[at].stem, number
         size += chains[size, 1] > 0 and not scratch.earlier[at]
     # All chains advance together, so that their cache misses overlap.
     while size:
@@ -211,7 +214,7 @@ def _search(lexicon: Lexicon, tokens: Array, learnt: int, scratch: Scratch) -> i
             term = lexicon.terms[number]
             prefetch(lexicon.terms, term.next)
             last = scratch.slots[term.stems[term.size - 1] % _SLOTS]
-            if last and term.stems[0] == stem and term.known_at <= learnt:
+            if last and term.stems[0] == stem:
                 hits = _locate(lexicon, number, tokens, scratch, hits)
             chains[left, 0], chains[left, 1] = stem, term.next
             left += term.next > 0

@@ -35,7 +35,7 @@ from streamer.models.kernels import (
 )
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import FULL, Rows, append, evict, new_rows, prune, span, warm
-from streamer.models.swaps import new_suspicions, swapped
+from streamer.models.swaps import Suspicions, new_suspicions, steady, swapped
 from streamer.settings import ModelSettings
 
 TUNED, VANILLA, VARIANCE = range(3)
@@ -73,8 +73,7 @@ class Weights(NamedTuple):
     columns: Array
     column_of: Array  # By label: its column, plus one.
     size: Array
-    hits: Array  # By column: how often it has been right.
-    suspicions: Array
+    suspicions: Suspicions
 
 
 class Scratch(NamedTuple):
@@ -102,14 +101,15 @@ class Vanilla(Member):
             np.zeros(MAX_LABELS, COLUMN),
             np.zeros(MAX_LABELS, np.uint16),
             np.zeros(1, np.int64),
-            np.zeros(MAX_LABELS, np.uint32),
             new_suspicions(),
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
         ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
         while done < len(batch):
-            done = _run(self.memory, batch.todo, batch.documents, self.adapt, ranking, done)
+            done = _run(
+                self.memory, batch.todo, batch.documents, self.adapt, batch.trades, ranking, done
+            )
             if self.memory.rows.heap[FULL]:
                 evict(self.memory.rows)
         return ranking
@@ -280,25 +280,37 @@ def _move(table: Array, entry: int, update: Record, x: float, plasticity: float)
 
 
 @step
-def _trade(weights: Weights, updates: Array, margins: Array) -> None:
+def _trade(weights: Weights, updates: Array, margins: Array, traded: Array) -> None:
     """Lets two labels trade classifiers, if each has been firing in the other's place."""
+    hits = total = 0
     for true in updates:
-        if true.sign > 0 and margins[2 * true.column + TUNED] > FIRING:
-            weights.hits[true.column] += 1
-        elif true.sign > 0:
+        hit = true.sign > 0 and margins[2 * true.column + TUNED] > FIRING
+        weights.suspicions.hits[true.column] += hit
+        hits, total = hits + hit, total + (true.sign > 0)
+    if not steady(weights.suspicions, hits / max(total, 1)):
+        return
+    for true in updates:
+        if true.sign > 0 and margins[2 * true.column + TUNED] <= FIRING:
             for false in updates:
                 fired = false.sign < 0 and margins[2 * false.column + TUNED] > FIRING
-                if fired and swapped(weights.suspicions, weights.hits, true.column, false.column):
+                if fired and swapped(weights.suspicions, true.column, false.column):
                     a, b = weights.columns[true.column], weights.columns[false.column]
                     a.label, b.label = b.label, a.label
                     weights.column_of[a.label] = true.column + 1
                     weights.column_of[b.label] = false.column + 1
+                    traded[0], traded[1] = a.label, b.label
                     return
 
 
 @kernel
 def _run(
-    weights: Weights, todo: Tasks, documents: Documents, adapt: bool, out: Ranking, start: int
+    weights: Weights,
+    todo: Tasks,
+    documents: Documents,
+    adapt: bool,
+    trades: Array,
+    out: Ranking,
+    start: int,
 ) -> int:
     """Goes through the tasks until the table is full. Returns how far it came."""
     longest = 1
@@ -327,7 +339,7 @@ def _run(
             count = _select(weights, truth(todo, i), ranked, scratch)
             learn(weights, features, values, count, single(adapt * PLASTICITY), scratch)
             if action == LEARN and adapt:
-                _trade(weights, scratch.updates[:count], scratch.margins)
+                _trade(weights, scratch.updates[:count], scratch.margins, trades[i])
             if weights.rows.heap[FULL]:
                 return i + 1
     return len(todo.tasks)

@@ -24,8 +24,19 @@ from streamer.models.cut import apply_cut, new_cut
 from streamer.models.features import MAX_FEATURES
 from streamer.models.kernels import Array, best, kernel, mix, single, step, uniform, wide, workspace
 from streamer.models.member import Member, Upstream
-from streamer.models.rows import FULL, Rows, append, evict, find, new_rows, remove, span, warm
-from streamer.models.window import Window, new_window, place_of, store, strongest
+from streamer.models.rows import (
+    FULL,
+    Rows,
+    append,
+    evict,
+    find,
+    new_rows,
+    remove,
+    span,
+    trade_keys,
+    warm,
+)
+from streamer.models.window import Window, new_window, place_of, store, strongest, trade_labels
 from streamer.settings import ModelSettings
 
 WIDTH = 32
@@ -87,6 +98,12 @@ class LabeledLDA(Member):
                 evict(self.memory.counts)
         apply_cut(self.memory.cut, batch.todo, ranking)
         return ranking
+
+    def trade(self, a: int, b: int) -> None:
+        trade_labels(self.memory.window, a, b)
+        trade_keys(self.memory.counts, a, b)
+        for by_label in self.memory.totals, self.memory.uses:
+            by_label[[a, b]] = by_label[[b, a]]
 
 
 @kernel

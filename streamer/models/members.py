@@ -40,7 +40,8 @@ def build(settings: ModelSettings) -> dict[str, Member]:
 
     for name in settings.members:
         add(name)
-    return members
+    # The others wait to hear from vanilla whether labels were swapped.
+    return dict(sorted(members.items(), key=lambda item: item[0] != "vanilla"))
 
 
 def check(names: Sequence[str]) -> None:

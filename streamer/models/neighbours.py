@@ -30,7 +30,15 @@ from streamer.models.rows import (
     remove,
     span,
 )
-from streamer.models.window import MAX_KEPT_LABELS, Window, new_window, place_of, store, strongest
+from streamer.models.window import (
+    MAX_KEPT_LABELS,
+    Window,
+    new_window,
+    place_of,
+    store,
+    strongest,
+    trade_labels,
+)
 from streamer.settings import ModelSettings
 
 WIDTH = 48
@@ -68,6 +76,9 @@ class Neighbours(Member):
         learnt = np.flatnonzero(tasks["action"] == LEARN)[-len(pmids) :].tolist()
         pmids[tasks["serial"][learnt] % len(pmids)] = [int(batch.events[i].pmid) for i in learnt]
         return ranking
+
+    def trade(self, a: int, b: int) -> None:
+        trade_labels(self.memory.window, a, b)
 
 
 @step

@@ -200,3 +200,12 @@ def evict(rows: Rows) -> None:
     """Makes room in a full arena: closes its gaps, and drops the smallest entries if need be."""
     live = np.flatnonzero(rows.headers["order"])
     _compact(rows, live[np.argsort(rows.headers["start"][live])])
+
+
+@kernel
+def trade_keys(rows: Rows, a: int, b: int) -> None:
+    for row in range(len(rows.headers)):
+        start, end = span(rows, row)
+        for entry in range(start, end):
+            if rows.keys[entry] == a or rows.keys[entry] == b:
+                rows.keys[entry] = a + b - rows.keys[entry]

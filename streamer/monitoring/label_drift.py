@@ -54,6 +54,8 @@ class LabelWatch:
         self.uses, self.starts = np.zeros(MAX_LABELS, np.int64), np.zeros(MAX_LABELS, np.int64)
         # The open event: when it was first raised, what is in it, and how much of that is told.
         self.opened, self.event, self.told = 0, list[Found](), 0
+        # For the model's trades that are yet to be told: the count scored, and the two labels.
+        self.traded: list[list[int]] = []
 
     def add(self, marks: Marks, vocabulary: Vocabulary) -> Iterator[Finding]:
         """Takes one window, which is a whole number of the smallest blocks and divides the rest."""
@@ -64,14 +66,16 @@ class LabelWatch:
             found += self._test(1, summed(self.counts[0], self.scored - SCALES[1].block))
         if len(self.event) + len(found) <= FEW:
             found += self._replacements(self.event + found)
-        self._join(found)
+        self._join([*self._trades(), *found])
         yield from self._tell(vocabulary)
 
     def state(self) -> Any:
-        return self.scored, self.counts, self.uses, self.starts, self.opened, self.event, self.told
+        events = self.opened, self.event, self.told, self.traded
+        return self.scored, self.counts, self.uses, self.starts, events
 
     def restore(self, state: Any) -> None:
-        self.scored, self.counts, self.uses, self.starts, self.opened, event, self.told = state
+        self.scored, self.counts, self.uses, self.starts, events = state
+        self.opened, event, self.told, self.traded = events
         self.event = [Found(*found) for found in event]
 
     def _test(self, number: int, fresh: Array) -> list[Found]:
@@ -108,6 +112,16 @@ class LabelWatch:
                 elif f_after < f_before:
                     yield Found(other, "accuracy", since, f_before, f_after)
 
+    def _trades(self) -> Iterator[Found]:
+        """The model may mend a swap before any test sees it, and the operator must still hear."""
+        block = SCALES[0].block
+        while self.traded and self.traded[0][0] <= self.scored:
+            at, a, b = self.traded.pop(0)
+            since = max(at // block - 2, 0) * block
+            for label, other in (a, b), (b, a):
+                before, after = _f_around(self.counts[0], label, since)
+                yield Found(label, "accuracy", since, before, after, other)
+
     def _join(self, found: list[Found]) -> None:
         named = {one.label for one in self.event}
         if found and not named:
@@ -141,6 +155,9 @@ class LabelWatch:
         if len(found) > 1:
             names = "; ".join(mover.name for mover in movers[:3])
             summary = f"{len(found):,} headings changed, led by {names}"
+        elif first.change == "accuracy" and found[0].replaced >= 0:
+            other = vocabulary.names[found[0].replaced]
+            summary = f"{first.name} was swapped with {other}, and the model has traded them"
         elif first.change == "accuracy":
             summary = f"{first.name}: F fell from {first.before:.2f} to {first.after:.2f}"
         elif first.change == "replaces":

@@ -14,6 +14,7 @@ import numpy as np
 from streamer.citation import Citation
 from streamer.mesh.vocabulary import Vocabulary
 from streamer.models.indexer import Indexer
+from streamer.models.kernels import Array
 from streamer.models.marks import CELL, MULE, TRUTH, Marks, Picks
 from streamer.monitoring.alarms import Alarm, Finding
 from streamer.monitoring.input_drift import InputWatch
@@ -62,8 +63,9 @@ class Monitor:
         marks: Marks,
         published: Mapping[int, bytes | None],
         indexer: Indexer,
+        trades: Array,
     ) -> Records:
-        """Takes entries, and the marks of the new citations among them.
+        """Takes entries, and the marks and `trades` of the new citations among them.
 
         `published` has, by place in the log, what went out if MULE's present word did not.
         """
@@ -82,6 +84,8 @@ class Monitor:
             count = scored + int(np.searchsorted(places, firsts[first].position))
             return min(count, indexer.learnt)
 
+        for k in np.flatnonzero(trades.any(1)).tolist():
+            self.labels.traded.append([scored + k + 1, *trades[k].tolist()])
         windows = self._windows(_scored(new, marks, published))
         testing = self._thread.submit(self._test, marks, windows, vocabulary)
         on_text = self.input.add([entry.event for entry in firsts], indexer, learnt)

@@ -1,12 +1,13 @@
 """The engine's rules: test then train, two qualities, once only, deterministic, bounded."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 from random import Random
 
 import pytest
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from streamer import read
 from streamer.checks import planted
 from streamer.citation import Deletion
 from streamer.store import tables
@@ -41,6 +42,15 @@ def test_batches_and_restarts_do_not_matter(opened, messy, feed, opinion, seed):
         assert again == said
         assert opinion(engine) == expected
         assert rows(engine, tables.buffer)[-400:] == buffer[-400:]
+
+
+def test_batches_do_not_matter_while_real_names_are_being_learnt(opened, feed, nlm):
+    events = list(islice(read(nlm / "pubmed20n0014.xml.gz"), 1500))
+    with opened("whole") as whole, opened("pieces") as pieces:
+        parts = [feed(pieces, events[k : k + 37], publish=True) for k in range(0, 1500, 37)]
+        assert [p for part in parts for p in published(part)] == published(
+            feed(whole, events, publish=True)
+        )
 
 
 def test_headings_cannot_reach_their_own_prediction(opened, feed):

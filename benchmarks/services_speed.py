@@ -1,6 +1,7 @@
 """The services on a real broker and database: rate, latency, a test set, and disk use.
 
 python benchmarks/services_speed.py [rate] [serving] [disk]
+python benchmarks/services_speed.py long FILE    # from synthetic.py
 """
 
 import json
@@ -8,6 +9,7 @@ import sys
 from datetime import datetime
 from importlib.metadata import distribution
 from itertools import islice
+from pathlib import Path
 from threading import Thread
 from time import monotonic, sleep
 
@@ -125,7 +127,29 @@ def disk(folder, postgres, kafka, history):
             print(f"{row}{len(files):11}{sum(files) / 1e6:10.0f}")
 
 
+def long(folder, postgres, kafka, file):
+    """A backlog in the default partitions, which the learner then works through."""
+    with Deployment(folder, postgres, kafka) as site, Path(file).open("rb") as lines:
+        count, started = sum(1 for _ in lines), monotonic()
+        site.run("push", file)
+        print(f"push: {count / (monotonic() - started):,.0f} a second")
+        learner = site.serve("learner")
+        learner.says("learning")
+        started = monotonic()
+        while learner.metric("streamer_events_total") < count:
+            assert monotonic() < started + count / 100, "the learner has stalled"
+            sleep(0.5)
+        print(f"learner: {count / (monotonic() - started):,.0f} a second")
+        print(f"its memory: {learner.metric('process_resident_memory_bytes') / 1e6:,.0f} MB")
+        learner.stop()
+        assert site.sql("SELECT count(serial) FROM pmids")[0][0] == count
+
+
 def main():
+    if sys.argv[1:2] == ["long"]:
+        with local_servers() as servers:
+            long(*servers, sys.argv[2])
+        return
     parts = [{"rate": rate, "serving": serving, "disk": disk}[name] for name in sys.argv[1:]]
     with local_servers() as (folder, *servers):
         history = write(folder / "history.jsonl", baseline())

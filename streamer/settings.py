@@ -23,8 +23,8 @@ MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "
 # A row of the validation buffer has 16 bits a label: the truth, MULE, and the members.
 MAX_MEMBERS = 14
 CONFIG_FILE = "streamer.toml"
-# What the members keep for each feature, for each citation in the windows, and for the labels.
-_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 37_000_000
+# What is kept for each feature, for each citation in the windows, and for MeSH and its labels.
+_FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 44_000_000
 
 
 def _split(value: Any) -> Any:
@@ -63,7 +63,7 @@ class ModelSettings(BaseModel):
     @property
     def features(self) -> int:
         """How many buckets features are hashed into."""
-        return 1 << min(22, (self.memory // 80).bit_length() - 1)
+        return 1 << min(22, (self.memory // 128).bit_length() - 1)
 
     @property
     def window_size(self) -> int:

@@ -150,7 +150,7 @@ def test_the_arrays_follow_the_budget(indexer, memory):
     arrays = size_of(
         [model.frequencies, model.lexicon, *(m.memory for m in model.members.values())]
     )
-    assert 0.6 * memory < arrays < memory - 20 * 10**6  # MeSH's terms take the rest.
+    assert 20 * 10**6 < memory - arrays < 30 * 10**6  # What is left is for MeSH.
 
 
 def test_a_full_table_evicts_the_same_however_the_stream_is_cut(indexer, learn):

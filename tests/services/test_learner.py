@@ -1,4 +1,5 @@
 import json
+import resource
 import socket
 
 import pytest
@@ -170,3 +171,17 @@ def test_snapshots_keep_to_their_share_of_time_unless_recovery_would_be_long(sit
         assert run(3_000, changing=True, busy=0.01) * 3 == pytest.approx(0.05 * 3_000, abs=3)
         assert run(3_000, changing=False, busy=0) <= 1
         assert run(380, changing=True, busy=1) >= 10
+
+
+def test_a_full_disk_stops_the_learner_and_loses_nothing(site):
+    learner = site.serve("learner")
+    learner.says("learning")
+    resource.prlimit(learner.pid, resource.RLIMIT_FSIZE, (10**6, 10**6))
+    site.push(planted(100))
+    assert learner.wait(60) == 1
+    assert "cannot write the snapshot" in learner.log.read_text()
+    assert "Traceback" not in learner.log.read_text()
+    site.serve("learner")
+    site.wait_for_learner()
+    with site.engine() as engine:
+        assert engine.indexer.learnt == 100

@@ -1,7 +1,7 @@
 """`llda`: Labeled LDA (Ramage et al., 2009) over a sliding window.
 
 A label is a topic. Collapsed Gibbs sampling assigns each word of a citation to one of that
-citation's labels: on arrival, and again whenever the citation's turn comes round. Its counts
+citation's labels: on arrival, and again whenever the citation is drawn at random. Its counts
 are subtracted when it leaves. Inference is a few rounds of EM, as a fast stand-in for sampling.
 """
 

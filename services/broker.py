@@ -61,6 +61,8 @@ class _Refusal(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if found := re.fullmatch(r"Bootstrap .*? failed: (.*) \(backoff.*", record.getMessage()):
+            if re.search("time(d )?out", found[1], re.I):
+                return  # The deadline cuts the last attempt short, which would hide the cause.
             if "socket disconnected" not in found[1]:
                 self.cause = found[1]
             elif not self.cause:

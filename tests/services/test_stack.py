@@ -105,7 +105,7 @@ def test_tls_and_sasl(installed, tmp_path, monkeypatch):
 
     with server:
         assert push() == 3
-        monkeypatch.setattr(kafka, "REQUEST_MS", 2_000)
+        monkeypatch.setattr(kafka, "REQUEST_MS", 3_000)
         with pytest.raises(kafka.BrokerError, match="password"):
             push(kafka_sasl_password="wrong")
         with pytest.raises(kafka.BrokerError, match="certificate verify failed"):

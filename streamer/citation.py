@@ -32,6 +32,11 @@ class Citation(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False
         return replace(self, mesh_names=(), mesh_ids=(), date_completed=None, indexing_method=None)
 
 
+def day_of(citation: Citation) -> str | None:
+    """The day its indexing was completed or, failing that, 1 January of its year."""
+    return citation.date_completed or (f"{citation.year}-01-01" if citation.year else None)
+
+
 class Deletion(Struct, frozen=True, gc=False):
     """NLM withdrew this PMID."""
 

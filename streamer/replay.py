@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from streamer import __version__
-from streamer.citation import Citation, Event
+from streamer.citation import Citation, Event, day_of
 from streamer.engine import STRIDE, Engine, Outcome
 from streamer.errors import InputError
 from streamer.formats import BadRecord, Source, jsonl
 from streamer.formats.mesh import read_descriptors
-from streamer.formats.selection import day_of
 from streamer.monitoring.alarms import Alarm
 from streamer.monitoring.scoreboard import Scoreboard, period_of
 from streamer.store.journal import Journal, Offset

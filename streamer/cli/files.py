@@ -37,6 +37,10 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def first_few(items: list[str]) -> str:
+    return ", ".join(items[:5]) + (", ..." if items[5:] else "")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -164,7 +168,7 @@ def evaluate(
 
 def _note(what: str, items: list[str]) -> None:
     if items:
-        say(f"{what}: {len(items):,} ({', '.join(items[:5])}{', ...' if items[5:] else ''})")
+        say(f"{what}: {len(items):,} ({first_few(items)})")
 
 
 def _as_object(found: "Evaluation", bad_records: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from streamer.cli.files import Skipped, counted, say
+from streamer.cli.files import Skipped, counted, first_few, say
 from streamer.cli.options import Assignments, Files, progress_bar, settings_from
 from streamer.cli.predict import Format
 from streamer.cli.serve import services_extra
@@ -67,5 +67,5 @@ def collect_test_set(
     for model, count in sorted(Counter(answer.model for answer in answers).items()):
         say(f"{counted(count, 'prediction')} from the model that had learnt {model:,}")
     if learnt := [answer.pmid for answer in answers if answer.already_learnt]:
-        some = ", ".join(learnt[:5]) + (", ..." if learnt[5:] else "")
+        some = first_few(learnt)
         say(f"warning: the model had already learnt {counted(len(learnt), 'PMID')} ({some})")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from streamer.cli.files import Skipped, counted, say
+from streamer.cli.files import Skipped, counted, first_few, say
 from streamer.cli.options import Assignments, Files, StateFolder, settings_from
 from streamer.errors import SettingsError
 
@@ -61,7 +61,7 @@ def predict(
                 with engine.transaction() as journal:
                     learnt += map(str, journal.learnt({int(citation.pmid) for citation in batch}))
         if learnt:
-            some = ", ".join(learnt[:5]) + (", ..." if learnt[5:] else "")
+            some = first_few(learnt)
             say(f"warning: the model has already learnt {counted(len(learnt), 'PMID')} ({some})")
 
     if format == Format.bioasq:

@@ -7,17 +7,12 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from streamer.citation import Citation, Event
+from streamer.citation import Citation, Event, day_of
 from streamer.errors import SettingsError, StreamerError
 from streamer.formats import jsonl
 from streamer.formats.fields import fold
 
 METHODS = ("manual", "curated", "automated")
-
-
-def day_of(citation: Citation) -> str | None:
-    """The day its indexing was completed or, failing that, 1 January of its year."""
-    return citation.date_completed or (f"{citation.year}-01-01" if citation.year else None)
 
 
 @dataclass(frozen=True)

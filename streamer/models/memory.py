@@ -24,12 +24,3 @@ def revived(fresh: Any, saved: Any, *, learning: bool) -> Any:
         parts = [revived(a, b, learning=learning) for a, b in zip(fresh, saved, strict=True)]
         return type(fresh)(*parts) if hasattr(fresh, "_fields") else tuple(parts)
     return np.array(saved) if isinstance(saved, np.ndarray) and learning else saved
-
-
-def size_of(memory: Any) -> int:
-    """The bytes in a tree's arrays."""
-    if isinstance(memory, dict):
-        return size_of(tuple(memory.values()))
-    if isinstance(memory, tuple | list):
-        return sum(map(size_of, memory))
-    return memory.nbytes if isinstance(memory, np.ndarray) else 0

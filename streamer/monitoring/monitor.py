@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streamer.citation import Citation
+from streamer.citation import Citation, day_of
 from streamer.mesh.vocabulary import Vocabulary
 from streamer.models.indexer import Indexer
 from streamer.models.kernels import Array
@@ -167,7 +167,7 @@ def _scored(new: Sequence[Logged], marks: Marks, published: Mapping[int, bytes |
         [c.journal[:_LONGEST_NAME].replace("\0", "\ufffd") for c in citations],
         # NLM leaves the method out when people did the indexing.
         [(c.indexing_method or "manual")[:_LONGEST_NAME].lower() for c in citations],
-        [c.date_completed or (f"{c.year}-01-01" if c.year else "") for c in citations],
+        [day_of(c) or "" for c in citations],
     )
 
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from streamer.checks import planted
 from streamer.citation import Citation
 from streamer.mesh.descriptor import Descriptor
-from streamer.models.memory import size_of
 from streamer.models.text import new_tokens, pack, tokenise
 
 RELEASE = [
@@ -18,6 +17,10 @@ RELEASE = [
     Descriptor("D000005", "Amyloid beta-Peptides"),
     Descriptor("D000006", "Vitamin A"),
 ]
+
+
+def size_of(memory):
+    return memory.nbytes if isinstance(memory, np.ndarray) else sum(map(size_of, memory))
 
 
 def words(text):

@@ -1,12 +1,14 @@
 """Alarms and recovery on streams with planted changes: `drift.py DATA [--plot FILE]`."""
 
 import argparse
+import inspect
 import json
 import subprocess
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from streamer.formats.mesh import read_descriptors
 
 SUBJECTS = "alzheimer", "drug-trials", "pharmacokinetics", "systematic-reviews"
 COMMON = "D018592"  # Cross-Over Studies
+RECOVERY = 2000
 PARTS = "abrupt", "steady", "swapped", "online", "mesh"
 
 
@@ -93,35 +96,33 @@ class Bench:
             yield seed, len(run.truth), *(len(run.alarms(k)) for k in ("quality", "input", "label"))
 
     def swapped(self):
-        """Two headings swapped in mid-stream: F in the 2,000 before, and from 1,000 to 2,000 on."""
-        runs = []
-        for seed in self.seeds:
+        """Two headings swapped in mid-stream. F is that of a model frozen at the swap, and of one
+        frozen 2,000 later, on the citations after that; then, while learning, in the 2,000 before
+        and from 1,000 to 2,000 on. By meaning, a heading is compared with the other's earlier F.
+        """
+        yield [
+            *("pair", "seed", "heading", "named after", "off", "F before", "after", "off"),
+            *("regained", "by meaning", "learning: before", "after"),
+        ]
+        for kind, seed in product(("alike", "any"), self.seeds):
             stream = self.steady_stream(seed)
             names = {i: n for c in stream for i, n in zip(c.mesh_ids, c.mesh_names, strict=False)}
-            middle, (a, b) = len(stream) // 2, strangers(stream, Random(seed))
-            later = [relabelled(c, {a: b, b: a}) for c in stream[middle : middle + 2000]]
-            on, off = (
-                self.replay(("swap", seed), stream[:middle] + later, f"--set=adapt={adapt}")
-                for adapt in ("on", "off")
-            )
-            never = self.replay(("steady", seed), stream)
-            runs += [(seed, names[x], x, y, middle, on, off, never) for x, y in ((a, b), (b, a))]
-        columns = (
-            "named after, on",
-            "off",
-            "F before",
-            "F after, on",
-            "off",
-            "unswapped",
-            "regained",
-        )
-        yield ["seed", "heading", *columns]
-        for seed, name, label, other, middle, *started in runs:
-            on, off, never = (run.result() for run in started)
-            lags = (lag(run.naming(label), middle, 2000) for run in (on, off))
-            before, span = on.f(middle - 2000, middle, {label}), (middle + 1000, middle + 2000)
-            after = on.f(*span, {label}), off.f(*span, {label}), never.f(*span, {other})
-            yield seed, name, *lags, before, *after, f"{after[0] / before:.0%}" if before else "-"
+            middle, end = len(stream) // 2, len(stream) // 2 + RECOVERY
+            never = self.replay(("steady", seed), stream, f"--freeze-after={middle}").result()
+            pairs = strangers(stream)
+            if kind == "alike":
+                pairs = alike(pairs, partial(never.f, middle - 4000, middle))
+            a, b = Random(seed).choice(pairs)
+            swapped = stream[:middle] + [relabelled(c, {a: b, b: a}) for c in stream[middle:]]
+            options = ((f"--freeze-after={end}", f"--set=adapt={x}") for x in ("on", "off"))
+            runs = [self.replay(("swap", seed, a, b), swapped, *own) for own in options]
+            on, off = (run.result() for run in runs)
+            for label, other in (a, b), (b, a):
+                lags = (lag(run.naming(label), middle, RECOVERY) for run in (on, off))
+                before, after, rigid = (run.f(end, None, {label}) for run in (never, on, off))
+                shares = (f"{after / f:.0%}" for f in (before, never.f(end, None, {other})))
+                live = on.f(middle - 2000, middle, {label}), on.f(end - 1000, end, {label})
+                yield kind, seed, names[label], *lags, before, after, rigid, *shares, *live
 
     def online(self):
         """Micro-F after the point at which a frozen model stops learning."""
@@ -200,13 +201,19 @@ def lag(alarms, change, horizon):
     return str(min((lag for lag in lags if 0 < lag <= horizon), default="none"))
 
 
-def strangers(stream, random):
-    """Any two headings, each on 3% to 10% of citations, that meet half as often as by chance."""
+def strangers(stream):
+    """Pairs of headings, each on 3% to 10% of citations, that meet half as often as by chance."""
     uses = Counter(label for c in stream for label in c.mesh_ids)
     common = {label for label, count in uses.items() if 0.03 <= count / len(stream) <= 0.1}
     met = Counter(p for c in stream for p in combinations(sorted(common & {*c.mesh_ids}), 2))
     pairs = combinations(sorted(common), 2)
-    return random.choice([p for p in pairs if 2 * met[p] * len(stream) < uses[p[0]] * uses[p[1]]])
+    return [p for p in pairs if 2 * met[p] * len(stream) < uses[p[0]] * uses[p[1]]]
+
+
+def alike(pairs, measure):
+    """Each takes on the other's meaning, so both can regain their F only if the two are as hard."""
+    f = {label: measure({label}) for label in {label for pair in pairs for label in pair}}
+    return [(a, b) for a, b in pairs if min(f[a], f[b]) >= 0.95 * max(f[a], f[b])]
 
 
 def relabelled(citation, swaps):
@@ -239,7 +246,7 @@ def main():
     for part in arguments.only:
         measure = bench.mesh_change if part == "mesh" else getattr(bench, part)
         header, *rows = measure()
-        print(measure.__doc__, end="\n\n")
+        print(inspect.getdoc(measure), end="\n\n")
         table(header, rows)
     if arguments.plot:
         bench.plot(arguments.plot)

@@ -106,8 +106,9 @@ def explain(
         for heading in prediction.labels:
             labels = _lineage(indexer, heading.id)
             votes = _votes(result, row, labels[0])
-            words, terms = evidence.words(labels, heading.member), evidence.terms(labels)
-            found = words, terms, evidence.similar(labels), votes
+            meant = [indexer.meanings.of(label) for label in labels]
+            words = evidence.words(labels, heading.member)
+            found = words, evidence.terms(meant), evidence.similar(meant), votes
             route = _choice(indexer, labels[0], member, votes)
             about = heading.id, heading.name, heading.score, heading.member
             headings.append(ExplainedHeading(*about, *found, route))

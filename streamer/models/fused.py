@@ -31,7 +31,6 @@ from streamer.models.habits import (
     learn_habits,
     new_habits,
     new_scratch,
-    trade_habits,
 )
 from streamer.models.kernels import Array, Record, best, kernel, sigmoid, step, wide, workspace
 from streamer.models.lexicon import Lexicon
@@ -79,11 +78,6 @@ class Fused(Member):
         out = new_ranking(len(batch), WIDTH)
         _run(self.memory, batch.lexicon, batch.todo, batch.documents, offered, self._column, out)
         return out
-
-    def trade(self, a: int, b: int) -> None:
-        habits = self.memory.habits
-        habits.uses[[a, b]] = habits.uses[[b, a]]
-        trade_habits(habits, a, b)
 
 
 @kernel

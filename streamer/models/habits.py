@@ -269,22 +269,3 @@ def learn_habits(
                 pair.expected += chances[k] * chances[r]
     if (learnt + 1) % HALF_LIFE == 0:
         _halve(habits)
-
-
-@kernel
-def trade_habits(habits: Habits, a: int, b: int) -> None:
-    """Gives each of two labels the other's company, and a clean record."""
-    uses, moved = habits.uses, []
-    for k in range(len(OCCASIONS)):
-        uses[a].right[k] = uses[a].expected[k] = uses[b].right[k] = uses[b].expected[k] = 0
-    for pair in habits.pairs:
-        label, other = wide(pair.owner >> 16), wide(pair.owner & 0xFFFF)
-        if label in (a, b) or other in (a, b):
-            label = a + b - label if label in (a, b) else label
-            other = a + b - other if other in (a, b) else other
-            moved.append((label, other, pair.count))
-            pair.count = pair.right = pair.expected = 0
-    for label, other, count in moved:
-        pair = habits.pairs[_pair(habits, label, other)]
-        if _claim(pair, label, other):
-            pair.count = count

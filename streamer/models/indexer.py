@@ -19,7 +19,8 @@ from streamer.models.features import documents
 from streamer.models.kernels import Array
 from streamer.models.lexicon import new_lexicon, plant_tree, with_terms
 from streamer.models.marks import Marks, Picks, picks
-from streamer.models.member import run_with_trades
+from streamer.models.meanings import Meanings, Spell, run_through, spells
+from streamer.models.member import Member
 from streamer.models.memory import revived, trimmed
 from streamer.models.succession import redirected
 from streamer.settings import ModelSettings
@@ -96,6 +97,7 @@ class Indexer:
         self.frequencies = np.zeros(settings.features, np.float32)
         self.members = members.build(settings)
         self.routing = mule.first_routing(settings)
+        self.meanings = Meanings()
         # One thread each keeps every member's citations in order.
         self._threads = {name: ThreadPoolExecutor(1) for name in ("features", *self.members)}
 
@@ -139,9 +141,12 @@ class Indexer:
         for start, end in cuts:
             part = todo._replace(tasks=todo.tasks[start:end])
             batches.append(submit("features", self._batch, plan.events[start:end], part))
-            ranked: dict[str, Future[Ranking]] = {}
-            for name in self.members:
-                ranked[name] = submit(name, self._ranking, name, batches[-1], ranked)
+            batch, ranked = batches[-1], dict[str, Future[Ranking]]()
+            known = _at_once("", lambda: [Spell(0, Meanings())])
+            for name, member in self.members.items():
+                ranked[name] = submit(name, self._ranking, member, batch, known, ranked)
+                if member.finds_swaps:
+                    known = submit(name, self._follow_trades, batch)
             chunks.append(ranked)
         meanwhile()
         rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
@@ -168,6 +173,7 @@ class Indexer:
         return {
             "learnt": self.learnt,
             "vocabulary": self.vocabulary.state(),
+            "meanings": list(self.meanings.pairs.items()),
             "shared": (self.frequencies, self.lexicon, self.routing),
             "members": {name: trimmed(member.memory) for name, member in self.members.items()},
         }
@@ -175,6 +181,7 @@ class Indexer:
     def restore(self, state: dict[str, Any], *, learning: bool) -> None:
         self.learnt = state["learnt"]
         self.vocabulary.restore(state["vocabulary"])
+        self.meanings = Meanings(state["meanings"])
         shared = (self.frequencies, self.lexicon, self.routing)
         self.frequencies, self.lexicon, self.routing = revived(
             shared, state["shared"], learning=learning
@@ -197,16 +204,20 @@ class Indexer:
         return Batch(events, todo, vectors, self.lexicon, self.vocabulary, trades)
 
     def _ranking(
-        self, name: str, batch: Future[Batch], others: dict[str, Future[Ranking]]
+        self,
+        member: Member,
+        batch: Future[Batch],
+        known: Future[list[Spell]],
+        others: dict[str, Future[Ranking]],
     ) -> Ranking:
-        member = self.members[name]
         upstream = {need: others[need].result() for need in member.needs}
-        if name == "vanilla" or "vanilla" not in self.members:
-            ranking = member.run(batch.result(), upstream)
-        else:
-            others["vanilla"].result()
-            ranking = run_with_trades(member, batch.result(), upstream)
+        ranking = run_through(known.result(), member, batch.result(), upstream)
         return redirected(ranking, self._successors) if self.vocabulary.successors else ranking
+
+    def _follow_trades(self, batch: Future[Batch]) -> list[Spell]:
+        found = list(spells(batch.result(), self.meanings))
+        self.meanings = found[-1].meanings
+        return found
 
 
 def _at_once(_: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:

@@ -65,10 +65,6 @@ class Lexical(Member):
         apply_cut(self.memory.cut, batch.todo, ranking)
         return ranking
 
-    def trade(self, a: int, b: int) -> None:
-        # Their names no longer say what they mean: as if 20 matches had all been wrong.
-        self.memory.labels[[a, b]] = (20, 0, 10)
-
 
 @step
 def _kind(found: Record, context: Record) -> int:

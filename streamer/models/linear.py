@@ -4,6 +4,7 @@ Both follow diagonal AROW (Crammer, Kulesza and Dredze, 2009) and share its vari
 differ in the cost of a false negative, and in where they cut.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ from streamer.models.kernels import (
     workspace,
 )
 from streamer.models.member import Member, Upstream
-from streamer.models.rows import FULL, Rows, append, evict, new_rows, prune, span, warm
+from streamer.models.rows import FULL, Rows, append, fill, new_rows, prune, span, warm
 from streamer.models.swaps import Suspicions, new_suspicions, steady, swapped
 from streamer.settings import ModelSettings
 
@@ -92,6 +93,7 @@ class Vanilla(Member):
     """Predicts each label whose margin is positive. Its evidence is both margins."""
 
     evidence = 2
+    finds_swaps = True
 
     def __init__(self, settings: ModelSettings) -> None:
         self.adapt = settings.adapt
@@ -105,13 +107,9 @@ class Vanilla(Member):
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
-        ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
-        while done < len(batch):
-            done = _run(
-                self.memory, batch.todo, batch.documents, self.adapt, batch.trades, ranking, done
-            )
-            if self.memory.rows.heap[FULL]:
-                evict(self.memory.rows)
+        memory, ranking = self.memory, new_ranking(len(batch), WIDTH, self.evidence)
+        run = partial(_run, memory, batch.todo, batch.documents, self.adapt, batch.trades, ranking)
+        fill(memory.rows, len(batch), run)
         return ranking
 
 

@@ -5,6 +5,7 @@ citation's labels: on arrival, and again whenever the citation is drawn at rando
 are subtracted when it leaves. Inference is a few rounds of EM, as a fast stand-in for sampling.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +29,14 @@ from streamer.models.rows import (
     FULL,
     Rows,
     append,
-    evict,
+    fill,
     find,
     new_rows,
     remove,
     span,
-    trade_keys,
     warm,
 )
-from streamer.models.window import Window, new_window, place_of, store, strongest, trade_labels
+from streamer.models.window import Window, new_window, place_of, store, strongest
 from streamer.settings import ModelSettings
 
 WIDTH = 32
@@ -91,19 +91,11 @@ class LabeledLDA(Member):
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
-        ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
-        while done < len(batch):
-            done = _run(self.memory, batch.todo, batch.documents, self.resampled, ranking, done)
-            if self.memory.counts.heap[FULL]:
-                evict(self.memory.counts)
+        ranking = new_ranking(len(batch), WIDTH, self.evidence)
+        run = partial(_run, self.memory, batch.todo, batch.documents, self.resampled, ranking)
+        fill(self.memory.counts, len(batch), run)
         apply_cut(self.memory.cut, batch.todo, ranking)
         return ranking
-
-    def trade(self, a: int, b: int) -> None:
-        trade_labels(self.memory.window, a, b)
-        trade_keys(self.memory.counts, a, b)
-        for by_label in self.memory.totals, self.memory.uses:
-            by_label[[a, b]] = by_label[[b, a]]
 
 
 @kernel

@@ -3,13 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from heapq import nlargest
-from itertools import pairwise
 from typing import Any, ClassVar
 
-import numpy as np
-
 from streamer.citation import Citation
-from streamer.models.batch import FORGET, LEARN, PREDICT, Batch, Ranking, joined, new_ranking
+from streamer.models.batch import FORGET, LEARN, PREDICT, Batch, Ranking, new_ranking
 from streamer.models.cut import apply_cut, new_cut
 from streamer.settings import ModelSettings
 
@@ -23,6 +20,8 @@ class Member(ABC):
     needs: tuple[str, ...] = ()
     # How many columns of evidence its rankings carry.
     evidence: ClassVar[int] = 0
+    # Whether it fills in `Batch.trades`, and acts on them itself. The others are spared swaps.
+    finds_swaps: ClassVar[bool] = False
     # All that it has learnt, which snapshots save and put back: arrays and plain values, nested
     # in named tuples, tuples or dictionaries.
     memory: Any
@@ -32,22 +31,6 @@ class Member(ABC):
 
     @abstractmethod
     def run(self, batch: Batch, upstream: Upstream) -> Ranking: ...
-
-    def trade(self, a: int, b: int) -> None:  # noqa: B027
-        """Hears that two labels are now used in each other's place. It may just relearn them."""
-
-
-def run_with_trades(member: Member, batch: Batch, upstream: Upstream) -> Ranking:
-    """Runs a member, and tells it of each trade straight after the citation that proved it."""
-    if not batch.trades.any():
-        return member.run(batch, upstream)
-    parts = []
-    for start, end in pairwise([0, *np.flatnonzero(batch.trades.any(1)) + 1, len(batch)]):
-        own = {name: Ranking(*(x[start:end] for x in r)) for name, r in upstream.items()}
-        parts.append(member.run(batch[start:end], own))
-        if start < end and batch.trades[end - 1].any():
-            member.trade(*batch.trades[end - 1].tolist())
-    return joined(parts)
 
 
 class SimpleMember(Member):

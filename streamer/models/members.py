@@ -40,8 +40,8 @@ def build(settings: ModelSettings) -> dict[str, Member]:
 
     for name in settings.members:
         add(name)
-    # The others wait to hear from vanilla whether labels were swapped.
-    return dict(sorted(members.items(), key=lambda item: item[0] != "vanilla"))
+    # The others wait to hear whether labels were swapped.
+    return dict(sorted(members.items(), key=lambda item: not item[1].finds_swaps))
 
 
 def check(names: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """`neighbours`: the most similar recent citations vote for their headings."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from streamer.models.rows import (
     FULL,
     Rows,
     append,
-    evict,
+    fill,
     find,
     new_rows,
     prune,
@@ -37,7 +38,6 @@ from streamer.models.window import (
     place_of,
     store,
     strongest,
-    trade_labels,
 )
 from streamer.settings import ModelSettings
 
@@ -66,19 +66,14 @@ class Neighbours(Member):
         self.memory = Index(postings, new_window(size, INDEXED), new_cut(), pmids)
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
-        ranking, done = new_ranking(len(batch), WIDTH, self.evidence), 0
-        while done < len(batch):
-            done = _run(self.memory, batch.todo, batch.documents, ranking, done)
-            if self.memory.postings.heap[FULL]:
-                evict(self.memory.postings)
+        ranking = new_ranking(len(batch), WIDTH, self.evidence)
+        run = partial(_run, self.memory, batch.todo, batch.documents, ranking)
+        fill(self.memory.postings, len(batch), run)
         apply_cut(self.memory.cut, batch.todo, ranking)
         tasks, pmids = batch.todo.tasks, self.memory.pmids
         learnt = np.flatnonzero(tasks["action"] == LEARN)[-len(pmids) :].tolist()
         pmids[tasks["serial"][learnt] % len(pmids)] = [int(batch.events[i].pmid) for i in learnt]
         return ranking
-
-    def trade(self, a: int, b: int) -> None:
-        trade_labels(self.memory.window, a, b)
 
 
 @step

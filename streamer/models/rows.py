@@ -5,6 +5,7 @@ numbers each. One pass over a citation's rows therefore scores every key. All ro
 arena, in blocks whose sizes are powers of two.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -202,10 +203,10 @@ def evict(rows: Rows) -> None:
     _compact(rows, live[np.argsort(rows.headers["start"][live])])
 
 
-@kernel
-def trade_keys(rows: Rows, a: int, b: int) -> None:
-    for row in range(len(rows.headers)):
-        start, end = span(rows, row)
-        for entry in range(start, end):
-            if rows.keys[entry] == a or rows.keys[entry] == b:
-                rows.keys[entry] = a + b - rows.keys[entry]
+def fill(rows: Rows, count: int, run: Callable[[int], int]) -> None:
+    """Has `run` go through `count` tasks. From a given one, it goes on until the arena is full."""
+    done = 0
+    while done < count:
+        done = run(done)
+        if rows.heap[FULL]:
+            evict(rows)

@@ -1,7 +1,7 @@
 """Notices when indexers use two headings in each other's place.
 
 Unlearning one classifier and relearning it as the other takes thousands of citations. Trading
-the two takes none, and the other members follow suit.
+the two takes none.
 """
 
 from typing import NamedTuple

@@ -66,8 +66,3 @@ def store(window: Window, place: int, documents: Documents, picked: Array, label
         window.features[place, k] = documents.features[picked[k]]
     for k in range(window.label_counts[place]):
         window.labels[place, k] = labels[k]
-
-
-def trade_labels(window: Window, a: int, b: int) -> None:
-    first, second = window.labels == a, window.labels == b
-    window.labels[first], window.labels[second] = b, a

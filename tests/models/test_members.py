@@ -119,34 +119,6 @@ def test_fused_gives_the_planted_probability(indexer, learn):
     assert scores.mean() == pytest.approx(0.3, abs=0.05)
 
 
-def test_swapped_headings_trade_places(indexer, learn):
-    swap = {"D900000": "D900001", "D900001": "D900000"}
-    stream = planted(1500) + [
-        replace(c, mesh_names=(), mesh_ids=[swap.get(i, i) for i in c.mesh_ids])
-        for c in planted(160, seed=1)
-    ]
-
-    def recall(adapt):
-        said = learn(indexer(adapt=adapt), stream).predictions(range(1580, 1660), "tuned")
-        pairs = zip(said, stream[1580:], strict=True)
-        return np.mean(
-            [i in {h.id for h in p.labels} for p, c in pairs for i in c.mesh_ids if i in swap]
-        )
-
-    assert recall(True) > 0.9 > 0.6 > recall(False)
-
-    whole, single = (indexer("llda,neighbours,lexical,tuned,fused") for _ in range(2))
-    assert any(batch.trades.any() for batch in learn(whole, stream).batches)
-    for part in stream[:1500], *([citation] for citation in stream[1500:]):
-        learn(single, part)
-    test = stream[-60:]
-    for member in "llda", "neighbours", "fused":
-        said = whole.predict(test, member)
-        assert said == single.predict(test, member)
-        pairs = zip(said, test, strict=True)
-        assert all(i in {h.id for h in p.labels} for p, c in pairs for i in c.mesh_ids if i in swap)
-
-
 @pytest.mark.parametrize("memory", [60 * 10**6, 90 * 10**6, 4 * 10**9])
 def test_the_arrays_follow_the_budget(indexer, memory):
     model = indexer("tuned,metalabeler,llda,neighbours,lexical,fused", memory=memory)
@@ -183,9 +155,3 @@ def test_an_old_citation_gets_the_habits_of_its_years(indexer, learn):
     ranking = model.rank([replace(test, year=1990), test]).rankings["fused"]
     then, now = ranking.scores[ranking.labels == model.vocabulary.find("D800000")]
     assert then > 100 * now
-
-
-def test_a_model_that_is_lost_trades_nothing(indexer, learn):
-    pairs = zip(planted(300, seed=1), planted(300, seed=2), strict=True)
-    stream = planted(1200) + [replace(a, mesh_names=(), mesh_ids=b.mesh_ids) for a, b in pairs]
-    assert not any(batch.trades.any() for batch in learn(indexer(), stream).batches)

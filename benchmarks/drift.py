@@ -96,13 +96,14 @@ class Bench:
             yield seed, len(run.truth), *(len(run.alarms(k)) for k in ("quality", "input", "label"))
 
     def swapped(self):
-        """Two headings swapped in mid-stream. F is that of a model frozen at the swap, and of one
-        frozen 2,000 later, on the citations after that; then, while learning, in the 2,000 before
-        and from 1,000 to 2,000 on. By meaning, a heading is compared with the other's earlier F.
+        """Two headings swapped in mid-stream: F in the 2,000 before, and from 1,000 to 2,000 on.
+
+        The last column is less noisy. On all later citations, it compares the model frozen 2,000
+        after the swap with the one frozen at it, each on the heading that then has this meaning.
         """
         yield [
-            *("pair", "seed", "heading", "named after", "off", "F before", "after", "off"),
-            *("regained", "by meaning", "learning: before", "after"),
+            *("pair", "seed", "heading", "named after", "off"),
+            *("F before", "after", "off", "regained", "of its meaning"),
         ]
         for kind, seed in product(("alike", "any"), self.seeds):
             stream = self.steady_stream(seed)
@@ -119,10 +120,10 @@ class Bench:
             on, off = (run.result() for run in runs)
             for label, other in (a, b), (b, a):
                 lags = (lag(run.naming(label), middle, RECOVERY) for run in (on, off))
-                before, after, rigid = (run.f(end, None, {label}) for run in (never, on, off))
-                shares = (f"{after / f:.0%}" for f in (before, never.f(end, None, {other})))
-                live = on.f(middle - 2000, middle, {label}), on.f(end - 1000, end, {label})
-                yield kind, seed, names[label], *lags, before, after, rigid, *shares, *live
+                before = on.f(middle - 2000, middle, {label})
+                after = [run.f(end - 1000, end, {label}) for run in (on, off)]
+                shares = after[0] / before, on.f(end, None, {label}) / never.f(end, None, {other})
+                yield kind, seed, names[label], *lags, before, *after, *map("{:.0%}".format, shares)
 
     def online(self):
         """Micro-F after the point at which a frozen model stops learning."""

@@ -41,6 +41,8 @@ class Vocabulary:
         self.successors: dict[int, int] = {}
         self._numbers: dict[str, int] = {}
         self._release = msgspec.msgpack.encode([])
+        # What labels were called before a citation gave them an id or a name. It is not saved.
+        self._former: list[tuple[int, tuple[str, str]]] = []
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,6 +55,17 @@ class Vocabulary:
 
     def number(self, id: str) -> int:
         return self._numbers[id.lower()]
+
+    def heading(self, number: int) -> tuple[str, str]:
+        return self.ids[number], self.names[number]
+
+    @property
+    def edition(self) -> int:
+        return len(self._former)
+
+    def formerly(self, edition: int) -> dict[int, tuple[str, str]]:
+        """The headings that have changed since an edition, as they were then."""
+        return dict(reversed(self._former[edition:]))
 
     def current(self, numbers: Sequence[int]) -> Sequence[int]:
         """The same labels, with each deleted one replaced by its successor or left out."""
@@ -81,11 +94,16 @@ class Vocabulary:
         numbers, named = set(), []
         for id, name in _headings(citation):
             number = self._numbers.get(id.lower())
-            if number is None:
-                number = self._number(id, name)
+            if number is None or (name and name != self.names[number]):
+                known = self._lookup(id, name) if number is None else number
+                before = None if known is None else self.heading(known)
+                if number is None:
+                    number = self._number(known, id, name)
+                if name and name != self.names[number] and self._name(number, name):
+                    named.append((number, name))
+                if before and before != self.heading(number):
+                    self._former.append((number, before))
             numbers.add(number)
-            if name and name != self.names[number] and self._name(number, name):
-                named.append((number, name))
         return sorted(numbers), named
 
     @property
@@ -157,10 +175,8 @@ class Vocabulary:
                 return None
         return number
 
-    def _number(self, id: str, name: str) -> int:
-        number = self._lookup(id, name)
-        if number is None:
-            number = self._append(id or name)
+    def _number(self, known: int | None, id: str, name: str) -> int:
+        number = self._append(id or name) if known is None else known
         if id:
             self.ids[number] = id.upper() if ID.fullmatch(id) else id
             self.names[number] = self.names[number] or self.ids[number]

@@ -37,6 +37,8 @@ class Plan:
     tasks: list[tuple[int, int, int, int, int]] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     new_names: list[tuple[int, str, int]] = field(default_factory=list)
+    # The vocabulary's, at each event. A prediction must not show an id that came later.
+    editions: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Result:
     todo: Tasks
     rankings: dict[str, Ranking]
     routing: mule.Routing
+    editions: list[int]
 
     @cached_property
     def published(self) -> Picks:
@@ -71,8 +74,9 @@ class Result:
         starts = np.searchsorted(said.rows, np.arange(len(self.todo.tasks) + 1)).tolist()
         events, learnt = self.events, self.todo.tasks["learnt"].tolist()
         for row in rows:
+            former = vocabulary.formerly(self.editions[row])
             headings = [
-                Heading(vocabulary.ids[labels[k]], vocabulary.names[labels[k]], scores[k], by[k])
+                Heading(*(former.get(labels[k]) or vocabulary.heading(labels[k])), scores[k], by[k])
                 for k in range(starts[row], starts[row + 1])
             ]
             yield Prediction(events[row].pmid, learnt[row], headings)
@@ -109,7 +113,8 @@ class Indexer:
 
     def rank(self, citations: Sequence[Citation]) -> Result:
         tasks = [(PREDICT, self.learnt, 0, 0, 0)] * len(citations)
-        return self.run(Plan(list(citations), tasks))
+        editions = [self.vocabulary.edition] * len(citations)
+        return self.run(Plan(list(citations), tasks, editions=editions))
 
     def plan(self, plan: Plan, action: int, event: Event, serial: int = 0) -> Sequence[int]:
         """Adds an event to a plan, and numbers its labels, which it returns.
@@ -126,6 +131,7 @@ class Indexer:
             plan.new_names += [(label, name, self.learnt + 1) for label, name in names]
         serial = self.learnt if action == LEARN else serial
         plan.events.append(event)
+        plan.editions.append(self.vocabulary.edition)
         plan.tasks.append((action, self.learnt, serial, first, len(plan.labels)))
         self.learnt += action == LEARN
         return labels
@@ -150,7 +156,8 @@ class Indexer:
             chunks.append(ranked)
         meanwhile()
         rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
-        return Result(self, [batch.result() for batch in batches], todo, rankings, self.routing)
+        done = [batch.result() for batch in batches]
+        return Result(self, done, todo, rankings, self.routing, plan.editions)
 
     def load_mesh(self, release: Sequence[Descriptor]) -> Changes:
         vocabulary = self.vocabulary

@@ -83,3 +83,13 @@ def test_an_id_is_its_own_name_until_it_gets_one(given, id):
     assert vocabulary.ids == vocabulary.names == [id]
     vocabulary.admit(Citation("1", mesh_ids=(given,), mesh_names=("Rats",)))
     assert (vocabulary.ids, vocabulary.names) == ([id], ["Rats"])
+
+
+@pytest.mark.parametrize("missing", ["mesh_ids", "mesh_names"])
+def test_a_prediction_shows_no_id_or_name_that_came_later(indexer, learn, missing):
+    stream = [replace(c, **{missing: ()}) for c in planted(100)] + planted(50, seed=1, first=200)
+    single = indexer()
+    said = list(learn(indexer(), stream).predictions(range(len(stream))))
+    assert said == [p for citation in stream for p in learn(single, [citation]).predictions([0])]
+    assert all(heading.id == heading.name for heading in said[99].labels)
+    assert all(heading.id != heading.name for heading in said[-1].labels)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from streamer.formats import jsonl
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -47,3 +49,12 @@ def streamer():
         return done
 
     return run
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(name, events):
+        (tmp_path / name).write_bytes(b"".join(jsonl.encode(event) + b"\n" for event in events))
+        return tmp_path / name
+
+    return write

@@ -1,6 +1,6 @@
 """Connections, migrations and bulk writes, for SQLite and Postgres alike."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +11,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from streamer.errors import SettingsError, StateError
 from streamer.settings import Settings
+
+Rows = Sequence[tuple[Any, ...]]
 
 FILE = "streamer.db"
 _MIGRATIONS = Path(str(files("streamer.migrations")))
@@ -78,14 +80,42 @@ class Database:
         self.engine.dispose()
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+def insert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     """Adds whole rows of plain values, several times as fast as `Table.insert` does."""
-    if not rows:
-        return
-    if connection.dialect.name == "sqlite":
+    _write(connection, table, rows, "INSERT", _copy)
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
+    """The same, in place of any rows with the same key."""
+    _write(connection, table, rows, "REPLACE", _unnest)
+
+
+def _write(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: Rows,
+    sqlite: str,
+    postgres: Callable[[sa.Connection, sa.Table, Rows], None],
+) -> None:
+    if rows and connection.dialect.name == "sqlite":
         marks = ", ".join("?" * len(table.columns))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
-        return
+        connection.exec_driver_sql(f"{sqlite} INTO {table.name} VALUES ({marks})", list(rows))
+    elif rows:
+        postgres(connection, table, rows)
+
+
+def _unnest(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
+    arrays = ", ".join(f"%s::{column.type.compile(connection.dialect)}[]" for column in table.c)
+    keys = table.primary_key.columns.keys()
+    updates = ", ".join(f"{name} = excluded.{name}" for name in table.c.keys()[len(keys) :])
+    connection.exec_driver_sql(
+        f"INSERT INTO {table.name} SELECT * FROM unnest({arrays})"
+        f" ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {updates}",
+        tuple(map(list, zip(*rows, strict=True))),
+    )
+
+
+def _copy(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
     statement, errors = f"COPY {table.name} FROM STDIN", connection.dialect.loaded_dbapi.Error
     driver: Any = connection.connection.driver_connection
     try:

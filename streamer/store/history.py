@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from streamer.mesh.vocabulary import Vocabulary
 from streamer.monitoring.records import Records, Row
 from streamer.store import tables
-from streamer.store.database import insert
+from streamer.store.database import insert, upsert
 from streamer.store.history_tables import (
     alarms,
     label_counts,
@@ -36,8 +36,8 @@ def write(connection: sa.Connection, records: Records, vocabulary: Vocabulary) -
         # An open window is written again as it fills.
         connection.execute(windows.delete().where(windows.c.number >= records.windows[0][0]))
         connection.execute(windows.insert(), _named(windows, records.windows, now))
-    _replace(connection, quality_counts, records.quality)
-    _replace(connection, label_counts, sorted(records.labels))
+    upsert(connection, quality_counts, records.quality)
+    upsert(connection, label_counts, sorted(records.labels))
     if records.labels:
         listed = connection.scalars(sa.select(label_names.c.number)).all()
         new = sorted({row[1] for row in records.labels}.difference(listed))
@@ -69,7 +69,7 @@ def rename_labels(connection: sa.Connection, vocabulary: Vocabulary) -> None:
         for number, id, name, _ in listed.all()
         if id != ids[number] or name != names[number]
     ]
-    _replace(connection, label_names, changed)
+    upsert(connection, label_names, changed)
 
 
 def settle(connection: sa.Connection, published: Mapping[int, bytes | None]) -> None:
@@ -93,24 +93,6 @@ def forget_after(connection: sa.Connection, log_position: int) -> None:
 
 def _named(table: sa.Table, rows: Sequence[Row], now: datetime) -> list[dict[str, Any]]:
     return [dict(zip(table.c.keys(), (*row, now), strict=True)) for row in rows]
-
-
-def _replace(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
-    """Adds rows in bulk, in place of any with the same key."""
-    if not rows:
-        return
-    if connection.dialect.name == "sqlite":
-        marks = ", ".join("?" * len(table.columns))
-        connection.exec_driver_sql(f"REPLACE INTO {table.name} VALUES ({marks})", list(rows))
-        return
-    arrays = ", ".join(f"%s::{column.type.compile(connection.dialect)}[]" for column in table.c)
-    keys = table.primary_key.columns.keys()
-    updates = ", ".join(f"{name} = excluded.{name}" for name in table.c.keys()[len(keys) :])
-    connection.exec_driver_sql(
-        f"INSERT INTO {table.name} SELECT * FROM unnest({arrays})"
-        f" ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {updates}",
-        tuple(map(list, zip(*rows, strict=True))),
-    )
 
 
 def _roll_up(connection: sa.Connection, scored: int) -> None:

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from streamer.checks import planted
 from streamer.citation import Deletion
 from streamer.engine import Engine
-from streamer.formats import jsonl
 from streamer.settings import Settings
 
 # Small enough that a short stream slides the windows, rolls the buffer and moves labels.
@@ -32,15 +31,6 @@ def opened(tmp_path):
         return Engine(Settings(state=tmp_path / name, **SMALL | settings), write=write)
 
     return open_engine
-
-
-@pytest.fixture
-def written(tmp_path):
-    def write(name, events):
-        (tmp_path / name).write_bytes(b"".join(jsonl.encode(event) + b"\n" for event in events))
-        return tmp_path / name
-
-    return write
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from streamer.formats import jsonl
 from streamer.services import servers as local
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
@@ -47,15 +46,6 @@ def deploy(servers):
 @pytest.fixture
 def site(deploy):
     return deploy(kafka_partitions=2)
-
-
-@pytest.fixture
-def written(tmp_path):
-    def write(name, events):
-        (tmp_path / name).write_bytes(b"".join(jsonl.encode(event) + b"\n" for event in events))
-        return tmp_path / name
-
-    return write
 
 
 @pytest.fixture

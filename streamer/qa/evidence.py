@@ -1,9 +1,11 @@
 """A question with its passages, and the names that they hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from streamer.qa.knowledge import Knowledge
 from streamer.qa.lexicon import Role
@@ -29,6 +31,13 @@ class Evidence:
         self.body = Passage.of(tidy(question.body), limit=MAX_QUESTION_WORDS)
         self.passages = passages_of(self.body, (s.text or "" for s in question.sources))
         self.is_list = question.type == "list"
+
+    def keeping(self, numbers: Iterable[int]) -> "Evidence":
+        """The same question with only some of its passages."""
+        bare = replace(self.question, snippets=None)
+        thin = Evidence(bare, Knowledge(self.lexicon, self.thesaurus))
+        thin.question, thin.passages = self.question, [self.passages[n] for n in numbers]
+        return thin
 
     def text(self, span: Span) -> str:
         return self.passages[span.passage].quote(span.start, span.end)

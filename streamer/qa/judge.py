@@ -12,8 +12,8 @@ from streamer.qa.evidence import Evidence
 from streamer.qa.pretrained import best_device, fastest_dtype, loading
 
 FINALISTS = 8
-CONTEXT_WORDS = 160
-MAX_CHARACTERS = 1500  # Words can be of any length.
+CONTEXT_WORDS = 280
+MAX_CHARACTERS = 2500  # Words can be of any length.
 
 
 class Judge:

@@ -1,6 +1,7 @@
 """Reranks candidates by a weighted sum of their features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from random import Random
 
 import numpy as np
 import torch
@@ -8,11 +9,12 @@ from torch import Tensor, nn
 
 from streamer.qa.answers import Scored
 from streamer.qa.evidence import Evidence
-from streamer.qa.features import COLUMNS, Table
-from streamer.qa.supervision import gold_keys
+from streamer.qa.features import COLUMNS, Table, tabulate
+from streamer.qa.reader import Found
+from streamer.qa.supervision import marks
 
-PENALTY = 0.01
-NEAR_MISS = 0.5  # The credit for a right name in a wording that the gold lacks.
+PENALTY = 0.005
+THINNINGS = 3
 
 
 class Ranker(nn.Module):
@@ -41,15 +43,13 @@ class Ranker(nn.Module):
     def fit(cls, questions: Sequence[tuple[Evidence, Table]]) -> "Ranker":
         """Each candidate is right or wrong by itself; a factoid's also compete in a softmax."""
         ranker = cls()
-        usable = [
-            (e, table, credit) for e, table in questions if (credit := _credit(e, table)).any()
-        ]
+        marked = ((e, table, torch.tensor(marks(e, table.spans))) for e, table in questions)
+        usable = [(e, table, credit) for e, table, credit in marked if credit.any()]
         if not usable:
             return ranker
         rows = torch.from_numpy(np.concatenate([table.rows for _, table, _ in usable]))
-        credits = [credit for _, _, credit in usable]
-        right = torch.cat(credits)
-        owner = torch.repeat_interleave(torch.tensor([len(credit) for credit in credits]))
+        right = torch.cat([credit for _, _, credit in usable])
+        owner = torch.repeat_interleave(torch.tensor([len(credit) for _, _, credit in usable]))
         is_list = torch.tensor([float(evidence.is_list) for evidence, _, _ in usable])
         ranker.centre.copy_(rows.mean(0))
         ranker.scale.copy_(rows.std(0, correction=0).clamp(min=0.02))
@@ -78,12 +78,21 @@ class Ranker(nn.Module):
         return ranker
 
 
-def _credit(evidence: Evidence, table: Table) -> Tensor:
-    exact = {name.lower() for entry in evidence.question.entries for name in entry}
-    keys = gold_keys(evidence)
-    return torch.tensor(
-        [
-            1.0 if evidence.wording(span) in exact else NEAR_MISS * (evidence.key(span) in keys)
-            for span in table.spans
-        ]
-    )
+def variants(
+    evidence: Evidence, read: Sequence[Found], pointed: Sequence[Found], chance: Random
+) -> Iterator[tuple[Evidence, Table]]:
+    """A question's table, then those of a few of its passages, since many questions have few."""
+    yield evidence, tabulate(evidence, read, pointed)
+    count = len(evidence.passages)
+    for _ in range(THINNINGS if count > 2 else 0):
+        kept = sorted(chance.sample(range(count), chance.randint(1, min(8, count * 2 // 3))))
+        thin = evidence.keeping(kept)
+        yield thin, tabulate(thin, _within(kept, read), _within(kept, pointed))
+
+
+def _within(kept: list[int], found: Sequence[Found]) -> list[Found]:
+    return [
+        item._replace(span=item.span._replace(passage=kept.index(item.span.passage)))
+        for item in found
+        if item.span.passage in kept
+    ]

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from streamer.errors import SettingsError
 
-ENCODER = "distilbert/distilbert-base-cased-distilled-squad"
+ENCODER = "deepset/roberta-base-squad2"
 JUDGE = "google/flan-t5-base"
 EPOCHS = 3
 SQUAD_SAMPLE = 4000

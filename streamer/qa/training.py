@@ -3,8 +3,8 @@
 import logging
 import random
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -14,16 +14,14 @@ from filelock import FileLock, Timeout
 
 from streamer.errors import InputError, StateError
 from streamer.qa import weights
-from streamer.qa.answers import Scored, choose
 from streamer.qa.encoder import Encoder, Vectors, batches
 from streamer.qa.evidence import Evidence
-from streamer.qa.features import Votes, tabulate
+from streamer.qa.features import Votes
 from streamer.qa.folder import (
     FOLDS,
     Folder,
     Outcome,
     Plan,
-    Tuning,
     read_json,
     reading,
     write_json,
@@ -31,25 +29,22 @@ from streamer.qa.folder import (
 )
 from streamer.qa.judge import FINALISTS, Judge, rejudge
 from streamer.qa.knowledge import Knowledge
-from streamer.qa.measures import quality
 from streamer.qa.pretrained import best_device
 from streamer.qa.questions import ANSWERED, Question
-from streamer.qa.ranker import Ranker
+from streamer.qa.ranker import Ranker, variants
 from streamer.qa.reader import Example, Found, Reader, encoder_spans, read, word_features
-from streamer.qa.supervision import gold_spans
+from streamer.qa.supervision import gold_spans, marks
+from streamer.qa.tuning import Rankings, judge_weight, mean_quality, tune
 
 log = logging.getLogger(__name__)
 
 Progress = Callable[[str, float], None]  # A stage's name, and the share of it that is done.
-Rankings = Sequence[tuple[Evidence, Sequence[Scored]]]
 
 CHUNK = 1000  # Passages in one file of cached vectors.
 BATCH_WORDS = 1200
 MIN_BATCHES = 16  # In an epoch, so that a small training set is learnt too.
 LEARNING_RATE = 2e-3
 PRETRAINING_EPOCHS = 2
-JUDGE_WEIGHTS = [0, 0.1, 0.2, 0.35, 0.5, 0.75, 1]
-THRESHOLDS = [step / 20 for step in range(1, 21)]
 
 
 def train(
@@ -150,40 +145,39 @@ class Trainer:
         found = self.cross_validate(examples, epochs)
         votes = [(e, Votes(e, found[i]).rank()) for i, e in enumerate(self.cases)]
         reader = tune(votes)
-        merits = [fmean(_quality(*votes[i], reader.threshold) for i in own) for own in self.folds]
-
-        log.info("Learning the ranker's weights")
-        tables = [
-            (e, tabulate(e, found[i], encoder_spans(examples[i]))) for i, e in enumerate(self.cases)
-        ]
-        reranked = []
-        for fold, own in enumerate(self.folds):
-            self.progress("ranker", fold / FOLDS)
-            ranker = Ranker.fit([tables[i] for i in self._others(fold)])
-            reranked += [(self.cases[i], ranker.rank(*tables[i])) for i in own]
-        weights.save(Ranker.fit(tables), self.folder.ranker)
+        merits = [mean_quality([votes[i] for i in own], reader.threshold) for own in self.folds]
+        reranked = self.rerank(found, [encoder_spans(own) for own in examples[: len(found)]])
         weight, judged = self.weigh(judge, reranked) if judge else (0, reranked)
         return Outcome(int(np.argmax(merits)), reader, tune(reranked), tune(judged), weight)
 
+    def rerank(self, found: dict[int, list[Found]], pointed: list[list[Found]]) -> Rankings:
+        """Learns the ranker. Returns each question's ranking by one that did not learn from it."""
+        log.info("Learning the ranker's weights")
+        lessons, chance = [], random.Random(0)
+        for i, evidence in enumerate(self.cases):
+            self.progress("ranker", i / len(self.cases))
+            lessons.append(list(variants(evidence, found[i], pointed[i], chance)))
+        reranked = []
+        for fold, own in enumerate(self.folds):
+            ranker = Ranker.fit([lesson for i in self._others(fold) for lesson in lessons[i]])
+            reranked += [(self.cases[i], ranker.rank(*lessons[i][0])) for i in own]
+        weights.save(Ranker.fit([*chain.from_iterable(lessons)]), self.folder.ranker)
+        return reranked
+
     def weigh(self, judge: Judge, rankings: Rankings) -> tuple[float, Rankings]:
-        """The judge's weight that gives the best MRR, and the rankings under it."""
+        """The judge's weight, and the rankings under it."""
         log.info("Weighing the judge's opinion")
         opinions = {}
         for i, (evidence, ranked) in enumerate(rankings):
             self.progress("judge", i / len(rankings))
-            finalists = [evidence.text(span) for span, _ in ranked[:FINALISTS]]
             # With no right finalist, every order scores the same.
-            if not evidence.is_list and quality(evidence.question, finalists):
+            if not evidence.is_list and any(marks(evidence, (s for s, _ in ranked[:FINALISTS]))):
                 opinions[i] = judge.likelihoods(evidence, ranked)
-
-        def under(weight: float) -> Rankings:
-            return [
-                (evidence, rejudge(ranked, opinions[i], weight) if i in opinions else ranked)
-                for i, (evidence, ranked) in enumerate(rankings)
-            ]
-
-        best = max(JUDGE_WEIGHTS, key=lambda weight: _mean_quality(under(weight), False, 1))
-        return best, under(best)
+        weight = judge_weight(rankings, opinions)
+        return weight, [
+            (evidence, rejudge(ranked, opinions[i], weight) if i in opinions else ranked)
+            for i, (evidence, ranked) in enumerate(rankings)
+        ]
 
     def cross_validate(self, examples: list[list[Example]], epochs: int) -> dict[int, list[Found]]:
         """Each question's spans, from the one reader that did not learn from it."""
@@ -232,20 +226,3 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(reader.parameters(), 3)
             optimizer.step()
             self.progress(stage.lower(), done)
-
-
-def tune(rankings: Rankings) -> Tuning:
-    """Finds the list threshold with the best mean F1."""
-    # Ties, as when there is no list question, go to a threshold that usually does well.
-    best = max(THRESHOLDS, key=lambda t: (_mean_quality(rankings, True, t), -abs(t - 0.3)))
-    return Tuning(best, _mean_quality(rankings, False, best), _mean_quality(rankings, True, best))
-
-
-def _mean_quality(rankings: Rankings, lists: bool, threshold: float) -> float:
-    return fmean([_quality(e, r, threshold) for e, r in rankings if e.is_list == lists] or [0])
-
-
-def _quality(evidence: Evidence, ranked: Sequence[Scored], threshold: float) -> float:
-    return quality(
-        evidence.question, [evidence.text(s) for s in choose(evidence, ranked, threshold)]
-    )

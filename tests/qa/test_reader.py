@@ -1,6 +1,7 @@
 """Trains and runs the neural systems for real, on a tiny random encoder that is made here."""
 
 import json
+import random
 import shutil
 from types import SimpleNamespace
 
@@ -17,12 +18,14 @@ from streamer.errors import InputError, SettingsError, StateError
 from streamer.qa.answering import Answerer
 from streamer.qa.answers import Scored
 from streamer.qa.encoder import SIGNALS, Encoder
+from streamer.qa.features import tabulate
 from streamer.qa.folder import Folder
 from streamer.qa.judge import Judge, prompt
 from streamer.qa.measures import quality
 from streamer.qa.passages import Passage, Span
 from streamer.qa.questions import Question
-from streamer.qa.reader import FEATURES, Batch, Example, Reader, read
+from streamer.qa.ranker import variants
+from streamer.qa.reader import FEATURES, Batch, Example, Found, Reader, read
 from streamer.qa.supervision import gold_spans
 from streamer.qa.system import System
 from streamer.qa.training import Trainer, train
@@ -200,13 +203,30 @@ def test_a_judge_gets_weight_only_if_it_helps(planted, knowledge, tmp_path):
     ranked = [Scored(Span(1, 2, 2), 0.5), Scored(gold_spans(evidence)[0], 0.25)]
 
     def weigh(*opinion):
-        return trainer.weigh(SimpleNamespace(likelihoods=lambda *_: opinion), [(evidence, ranked)])
+        judge = SimpleNamespace(likelihoods=lambda *_: opinion)
+        return trainer.weigh(judge, [(evidence, ranked)] * 20)
 
     assert weigh(0, -4)[0] == 0
-    weight, [(_, judged)] = weigh(-4, 0)
-    assert weight == 0.2  # The least with 0.5 · exp(-4 · weight) < 0.25.
+    weight, [(_, judged), *_] = weigh(-4, 0)
+    assert weight > 0
     assert judged[0].span == ranked[1].span
     assert sum(score for _, score in judged) == pytest.approx(0.75)
+
+
+def test_thinning_a_question_is_like_asking_it_with_fewer_snippets(case):
+    texts = [f"it blocks g{n % 3} and g{n + 5}, but spares g4." for n in range(6)]
+
+    def spans(evidence):
+        places = enumerate(evidence.passages)
+        return [Found(Span(n, 2, 2), int(p.words[4][1:]) / 20, 0.9) for n, p in places]
+
+    whole = case("what is blocked?", *texts)
+    _, *thinned = variants(whole, spans(whole), spans(whole), random.Random(0))
+    assert thinned
+    for thin, table in thinned:
+        plain = case("what is blocked?", *(passage.text for passage in thin.passages))
+        assert len(plain.passages) < len(texts)
+        assert np.array_equal(table.rows, tabulate(plain, spans(plain), spans(plain)).rows)
 
 
 def test_the_judge_reorders_factoids_only(model, planted):

@@ -38,6 +38,8 @@ FETCH_BYTES, BATCH = 4 << 20, 50_000
 SNAPSHOT_SHARE, SAVING_SECONDS = 0.05, 120
 # A change is saved after a lull this long or, while changes keep coming, once it is this old.
 LULL_SECONDS, STALE_SECONDS = 1, 15
+# In a backlog, a standby would have this much to relearn, if snapshots then take a tenth at most.
+TAKEOVER_SECONDS, BACKLOG_SHARE = 12, 0.1
 
 
 def source(partition: Partition) -> str:
@@ -61,6 +63,7 @@ class Snapshots:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._allowed_at = engine, monotonic()
         self._lull_at = self._stale_at = inf
+        self._bearable = float(TAKEOVER_SECONDS)
         if engine.position > engine.saved_position:
             self.changed()
         self._show()
@@ -71,7 +74,7 @@ class Snapshots:
 
     def write_if_due(self) -> None:
         due = max(self._allowed_at, min(self._lull_at, self._stale_at))
-        if monotonic() > due or self._engine.unsaved_seconds > RELEARNING_SECONDS:
+        if monotonic() > due or self._engine.unsaved_seconds > self._bearable:
             self._write()
 
     def write_if_changed(self) -> None:
@@ -86,6 +89,7 @@ class Snapshots:
         seconds = monotonic() - started
         self._allowed_at = max(self._allowed_at, started - SAVING_SECONDS)
         self._allowed_at += seconds / SNAPSHOT_SHARE
+        self._bearable = min(max(TAKEOVER_SECONDS, seconds / BACKLOG_SHARE), RELEARNING_SECONDS)
         self._lull_at = self._stale_at = inf
         metrics.snapshot_seconds.inc(seconds)
         facts = {"position": engine.position, "learnt": engine.indexer.learnt}

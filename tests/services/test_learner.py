@@ -147,10 +147,10 @@ def test_the_outbox_sends_once_though_its_learner_dies_between_the_commits(site,
 
 
 def test_snapshots_keep_to_their_share_of_time_unless_recovery_would_be_long(site, monkeypatch):
-    clock, written = [0.0], []
+    clock, written, cost = [0.0], [], 3
 
     def checkpoint():
-        clock[0] += 3
+        clock[0] += cost
         written.append(clock[0])
         engine.unsaved_seconds = 0
 
@@ -170,7 +170,10 @@ def test_snapshots_keep_to_their_share_of_time_unless_recovery_would_be_long(sit
         snapshots = learning.Snapshots(engine)
         assert run(3_000, changing=True, busy=0.01) * 3 == pytest.approx(0.05 * 3_000, abs=3)
         assert run(3_000, changing=False, busy=0) <= 1
-        assert run(380, changing=True, busy=1) >= 10
+        assert 10 <= run(380, changing=True, busy=1) <= 11
+        cost = 1  # A cheaper snapshot buys a quicker takeover.
+        run(40, changing=True, busy=1)
+        assert run(320, changing=True, busy=1) >= 20
 
 
 def test_a_full_disk_stops_the_learner_and_loses_nothing(site):

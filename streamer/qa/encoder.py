@@ -16,7 +16,7 @@ from streamer.qa.pretrained import best_device, fastest_dtype, loading
 Pair = tuple[Passage, Passage]
 Vectors = NDArray[np.float16]
 
-BATCH_TOKENS = 2048
+BATCH_TOKENS = {"cpu": 512, "cuda": 8192}  # A processor is fastest while a batch fits its cache.
 MAX_TOKENS = 384
 SIGNALS = 3
 
@@ -56,7 +56,8 @@ class Encoder:
         questions, passages = ([pair[side].text for pair in pairs] for side in (0, 1))
         pieces = self.tokenizer(questions, passages, truncation=True, max_length=self.limit)
         found: dict[int, Vectors] = {}
-        for batch in batches([len(ids) for ids in pieces["input_ids"]], BATCH_TOKENS):
+        lengths = [len(ids) for ids in pieces["input_ids"]]
+        for batch in batches(lengths, BATCH_TOKENS[self.device.type]):
             inputs = {name: [values[i] for i in batch] for name, values in pieces.items()}
             padded = self.tokenizer.pad(inputs, padding_side="right", return_tensors="pt")
             with torch.inference_mode():

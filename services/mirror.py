@@ -24,10 +24,10 @@ from streamer import __version__
 from streamer.errors import InputError, SettingsError, StreamerError
 from streamer.formats import nlm
 from streamer.formats.mesh import read_descriptors
+from streamer.settings import NLM_URL
 
 log = logging.getLogger(__name__)
 
-NLM_URL = "https://ftp.ncbi.nlm.nih.gov/pubmed"
 MESH_URL = "https://nlmpubs.nlm.nih.gov/projects/mesh/MESH_FILES/xmlmesh"
 BASELINE, UPDATES, MESH = "baseline", "updatefiles", "mesh"
 

@@ -1,4 +1,4 @@
-"""Kafka, Postgres, a learner and a predictor on this machine, until Ctrl-C."""
+"""Kafka, Postgres, a learner, a predictor and the API on this machine, until Ctrl-C."""
 
 import json
 import logging
@@ -11,14 +11,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import sleep
 
-from streamer.services.servers import Kafka, Postgres, ServerError, missing
+from streamer.services.servers import Kafka, Postgres, ServerError, free_port, missing
 
 log = logging.getLogger(__name__)
 
-SERVICES = "learner", "predictor"
+SERVICES = "learner", "predictor", "api"
 
 
-def run(folder: Path, kafka_port: int, postgres_port: int) -> None:
+def run(folder: Path, kafka_port: int, postgres_port: int, api_port: int) -> None:
     """Everything is kept in the folder, so the next run goes on with the same model."""
     if lacking := missing():
         raise ServerError(lacking)
@@ -38,11 +38,15 @@ def run(folder: Path, kafka_port: int, postgres_port: int) -> None:
         lines = (f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in settings.items())
         config.write_text("".join(lines), "utf-8")
         env = os.environ | {f"STREAMER_{key.upper()}": value for key, value in settings.items()}
+        api_port = api_port or free_port()
+        env |= {"STREAMER_API_HOST": "127.0.0.1", "STREAMER_API_PORT": str(api_port)}
         running = {name: stack.enter_context(_running(name, env)) for name in SERVICES}
         log.info(
-            "Kafka is at %s. Try `streamer push FILE`; Ctrl-C stops everything.\n"
+            "Kafka is at %s, and the dashboard at http://127.0.0.1:%d.\n"
+            "Try `streamer push FILE`; Ctrl-C stops everything.\n"
             "For the commands that read the model: export STREAMER_CONFIG=%s",
             kafka.address,
+            api_port,
             config,
         )
         processes = running | {"Kafka": kafka.process, "Postgres": postgres.process}

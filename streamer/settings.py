@@ -23,6 +23,7 @@ MEMBERS = ("vanilla", "tuned", "metalabeler", "llda", "neighbours", "lexical", "
 # A row of the validation buffer has 16 bits a label: the truth, MULE, and the members.
 MAX_MEMBERS = 14
 CONFIG_FILE = "streamer.toml"
+NLM_URL = "https://ftp.ncbi.nlm.nih.gov/pubmed"
 # What is kept for each feature, for each citation in the windows, and for MeSH and its labels.
 _FEATURE_BYTES, _WINDOW_BYTES, _LABEL_BYTES = 22, 2_710, 44_000_000
 
@@ -87,6 +88,8 @@ class Settings(BaseSettings, ModelSettings):
     keep_snapshots: int = Field(default=2, ge=2)
     keep_days: int = Field(default=7, ge=0, le=36_500)
     lease_seconds: float = Field(default=10, ge=1, le=3_600)
+    nlm_url: str = NLM_URL
+    mesh_url: str | None = None
 
     kafka_brokers: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
         default=("127.0.0.1:9092",), min_length=1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from streamer.cli.options import MeshUrl, NlmUrl, settings_from
 from streamer.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -201,14 +202,8 @@ def _print_table(found: "Evaluation", names: list[str]) -> None:
 @app.command()
 def fetch(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where the mirror is kept.")],
-    url: Annotated[
-        str | None,
-        Option(envvar="STREAMER_NLM_URL", help="Holds baseline/ and updatefiles/. Default: NLM."),
-    ] = None,
-    mesh_url: Annotated[
-        str | None,
-        Option(envvar="STREAMER_MESH_URL", help="Holds the MeSH file. Default: NLM, or URL/mesh."),
-    ] = None,
+    url: NlmUrl = None,
+    mesh_url: MeshUrl = None,
     mesh: Annotated[bool, Option(help="Fetch the MeSH descriptors too.")] = True,
     after: Annotated[
         str | None, Option(metavar="NAME", help="Only files after, say, pubmed26n1200.xml.gz.")
@@ -218,12 +213,14 @@ def fetch(
 ) -> None:
     """Mirror NLM's baseline, update and MeSH files. Run it again to resume or to catch up."""
     from streamer.formats import nlm
-    from streamer.services.mirror import NLM_URL, Mirror, NotFound
+    from streamer.services.mirror import Mirror, NotFound
+    from streamer.settings import NLM_URL
 
     start = nlm.serial(Path(after).name) if after else None
     if after and not start:
         raise SettingsError(f"--after takes a name such as pubmed26n1200.xml.gz, not {after!r}")
-    mirror = Mirror(folder, NLM_URL if url is None else url, mesh_url, retries=retries)
+    settings = settings_from(nlm_url=url, mesh_url=mesh_url)
+    mirror = Mirror(folder, settings.nlm_url, settings.mesh_url, retries=retries)
     listed = mirror.listing(start)
     needed = [file for file in listed if verify or not mirror.has(file)]
     # A failure stops the run, so that the folder never has a gap for a replay to step over.
@@ -237,6 +234,6 @@ def fetch(
         try:
             print(f"MeSH: {mirror.download_mesh(verify=verify)}")
         except NotFound as error:
-            if mesh_url or mirror.url == NLM_URL:
+            if settings.mesh_url or mirror.url == NLM_URL:
                 raise
             say(f"this server has no MeSH file ({error}); name one that has with --mesh-url")

@@ -19,6 +19,10 @@ StateFolder = Annotated[
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. May be repeated.")
 ]
+NlmUrl = Annotated[
+    str | None, Option("--url", help="Holds baseline/ and updatefiles/. Default: NLM.")
+]
+MeshUrl = Annotated[str | None, Option(help="Holds the MeSH file. Default: NLM, or URL/mesh.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

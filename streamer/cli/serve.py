@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from streamer.cli.options import Assignments, StateFolder, settings_from
+from streamer.cli.options import Assignments, MeshUrl, NlmUrl, StateFolder, settings_from
 from streamer.errors import StreamerError
 
 app = typer.Typer(help="Run a long-lived service.", no_args_is_help=True)
@@ -80,12 +80,8 @@ def feed(
         Path | None, Argument(metavar="[DIR]", help="The mirror. Default: pubmed/ in the state.")
     ] = None,
     state: StateFolder = None,
-    url: Annotated[
-        str | None, Option(envvar="STREAMER_NLM_URL", help="As for fetch. Default: NLM.")
-    ] = None,
-    mesh_url: Annotated[
-        str | None, Option(envvar="STREAMER_MESH_URL", help="As for fetch.")
-    ] = None,
+    url: NlmUrl = None,
+    mesh_url: MeshUrl = None,
     mesh: Annotated[bool, Option(help="Hand each year's MeSH to the learner.")] = True,
     interval: Annotated[
         float, Option(min=0.1, max=86_400, metavar="SECONDS", help="Between looks at the server.")
@@ -96,14 +92,14 @@ def feed(
     with services_extra():
         from streamer.services.feed import Feed
         from streamer.services.service import Service
-    from streamer.services.mirror import NLM_URL, Mirror
+    from streamer.services.mirror import Mirror
     from streamer.store.state import NoFolder
 
-    service = Service("feed", settings_from(assignments, state=state))
-    if service.settings.state is None:
+    settings = settings_from(assignments, state=state, nlm_url=url, mesh_url=mesh_url)
+    if settings.state is None:
         raise NoFolder
-    folder = folder or service.settings.state / "pubmed"
-    mirror = Mirror(folder, NLM_URL if url is None else url, mesh_url, retries=2)
+    service, folder = Service("feed", settings), folder or settings.state / "pubmed"
+    mirror = Mirror(folder, settings.nlm_url, settings.mesh_url, retries=2)
     raise typer.Exit(service.run(Feed(service, mirror, interval, mesh=mesh).run))
 
 
@@ -112,10 +108,11 @@ def stack(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Keeps all data.")] = Path(".stack"),
     kafka_port: Annotated[int, Option(min=0, max=65_535, help="0 for any.")] = 9092,
     postgres_port: Annotated[int, Option(min=0, max=65_535, help="0 for any.")] = 0,
+    api_port: Annotated[int, Option(min=0, max=65_535, help="0 for any.")] = 0,
 ) -> None:
-    """Run Kafka, Postgres, a learner and a predictor on this machine, until Ctrl-C."""
+    """Run Kafka, Postgres, a learner, a predictor and the API on this machine, until Ctrl-C."""
     with services_extra():
         import kafka  # noqa: F401
     from streamer.services import stack
 
-    stack.run(folder, kafka_port, postgres_port)
+    stack.run(folder, kafka_port, postgres_port, api_port)

@@ -119,6 +119,13 @@ def test_fetch_mirrors_real_files(streamer, server, nlm, tmp_path):
     assert "0 verified just now" in streamer("fetch", tmp_path, "--url", server.url).stdout
 
 
+def test_fetch_takes_a_server_from_the_settings_file(streamer, server, tmp_path):
+    server.files["/elsewhere/desc2025.gz"] = MESH
+    (tmp_path / "streamer.toml").write_text(f'mesh_url = "{server.url}/elsewhere"')
+    streamer("fetch", "pubmed", "--url", server.url, cwd=tmp_path)
+    assert release_in(tmp_path / "pubmed").read_bytes() == MESH
+
+
 def test_fetch_stops_at_a_bad_file_and_leaves_no_gap(streamer, server, tmp_path):
     server.files["/baseline/pubmed25n0002.xml.gz"] = b"rotten"
     done = streamer("fetch", tmp_path, "--url", server.url, "--retries", "0", fails=True)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from services_rig import scratch, until
@@ -24,9 +25,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_stack_serves_a_round_and_stops_on_ctrl_c(installed, streamer, written):
-    citations, ports = planted(310), (free_port(), free_port())
+    citations, ports = planted(310), (free_port(), free_port(), free_port())
     command = [sys.executable, "-m", "streamer", "serve", "stack", "é stack"]
-    command += [f"--kafka-port={ports[0]}", f"--postgres-port={ports[1]}"]
+    command += [f"--kafka-port={ports[0]}", f"--postgres-port={ports[1]}", f"--api-port={ports[2]}"]
     with scratch() as folder, (folder / "log").open("w") as log:
         env = os.environ | {"STREAMER_MEMORY": "60MB"}
         stack = subprocess.Popen(command, cwd=folder, stderr=log, env=env)
@@ -38,10 +39,12 @@ def test_the_stack_serves_a_round_and_stops_on_ctrl_c(installed, streamer, writt
             streamer("push", written("week", citations[300:]), "--test-set=week", env=env)
             submission = streamer("collect", "week", "--timeout=180", env=env).stdout
             assert len(json.loads(submission)["documents"]) == 10
+            with urlopen(f"http://127.0.0.1:{ports[2]}/api/drift/quality") as reply:
+                assert json.load(reply)
         finally:
             stack.send_signal(signal.SIGINT)
             assert stack.wait(120) == 0
-        assert (folder / "log").read_text().count('"stopped"') == 2
+        assert (folder / "log").read_text().count('"stopped"') == 3
     for port in ports:
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", port))

@@ -37,7 +37,7 @@ TALK = {
     "P + WP + S + TCQ × 0.5 + TCLAT": 0.32,
     "P + WP + S + TCQ + TCLAT × 0.5": 0.35,
 }
-UNTUNED_THRESHOLD = 0.3  # The best on the training questions.
+UNTUNED_THRESHOLD = 0.35  # The best on the training questions.
 
 
 def measure(cases, rankings, threshold):

@@ -1,5 +1,7 @@
 """The vocabulary, the features, the members and their routing, as one model."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -103,7 +105,10 @@ class Indexer:
         self.routing = mule.first_routing(settings)
         self.meanings = Meanings()
         # One thread each keeps every member's citations in order.
-        self._threads = {name: ThreadPoolExecutor(1) for name in ("features", *self.members)}
+        self._threads = {
+            name: ThreadPoolExecutor(1, initializer=None if name == "fused" else _give_way)
+            for name in ("features", *self.members)
+        }
 
     def predict(self, citations: Sequence[Citation], member: str = "mule") -> list[Prediction]:
         if member not in ("mule", *self.members):
@@ -225,6 +230,12 @@ class Indexer:
         found = list(spells(batch.result(), self.meanings))
         self.meanings = found[-1].meanings
         return found
+
+
+def _give_way() -> None:
+    """`fused` is last and slowest. With only a fair share of the cores, it would finish alone."""
+    if sys.platform == "linux":  # Elsewhere a priority is the whole process's.
+        os.nice(5)
 
 
 def _at_once(_: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:

@@ -207,6 +207,8 @@ class Learner:
         engine, broker, outcome = self._engine, self._broker, Outcome()
 
         def read_ahead() -> None:
+            if upcoming.done():
+                return
             try:
                 upcoming.set_result(self._read(reader, 0))
             except Exception as error:  # Kafka's trouble must not cost this transaction.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +17,7 @@ from streamer.intake import ACTIONS, Intake
 from streamer.mesh.descriptor import Descriptor
 from streamer.mesh.vocabulary import Changes
 from streamer.models import members, mule
-from streamer.models.indexer import Indexer, Plan, Result
+from streamer.models.indexer import Indexer, Pending, Plan, Result
 from streamer.models.kernels import Array
 from streamer.models.marks import Marks
 from streamer.monitoring.alarms import Alarm
@@ -120,9 +121,12 @@ class Engine:
     ) -> Outcome:
         """Tests and then trains on events. With `publish`, it also does a predictor's work.
 
-        `meanwhile` is called once, while the members are busy.
+        The members go on from one stride to the next while this thread sorts the events of the
+        following one, records the one before, and calls `meanwhile`.
         """
         outcome, done, self._ahead = Outcome(), 0, True
+        result: Pending | None = None
+        finish: Callable[[], None] | None = None
         while done < len(events):
             run = events[done : done + STRIDE]
             known = journal.known({int(event.pmid) for event in run})
@@ -136,14 +140,16 @@ class Engine:
                 done += 1
                 if self.indexer.learnt == due:
                     break
-            last = done == len(events)
-            outcome.strides.append(self._stride(journal, intake, meanwhile if last else None))
-            outcome.alarms += self._watch(journal, outcome.strides[-1])
-            outcome.verdicts += intake.verdicts
-            if self.indexer.learnt == due:
-                self._record_routing(journal, self._route(journal))
-        if not events:
+            result, learnt = self.indexer.start(intake.plan, result), self.indexer.learnt
+            self.position = intake.position
+            if finish:
+                finish()
+            finish = partial(self._finish, journal, intake, result, learnt, due, outcome)
+            self._append(journal, intake.entries)
+            journal.remember(intake.changed, intake.known)
             meanwhile()
+        if finish:
+            finish()
         return outcome
 
     def load_mesh(self, journal: Journal, release: Sequence[Descriptor]) -> Changes | None:
@@ -207,23 +213,25 @@ class Engine:
         watched = self.monitor and self.monitor.state()
         return {"seen": self.seen, "indexer": self.indexer.state(), "monitor": watched}
 
-    def _stride(
-        self, journal: Journal, intake: Intake, then: Callable[[], object] | None
-    ) -> Stride:
-        def meanwhile() -> None:
-            self._append(journal, intake.entries)
-            journal.remember(intake.changed, intake.known)
-            if then:
-                then()
-
-        stride = self._score(
-            intake.entries, self.indexer.run(intake.plan, meanwhile), intake.scored
-        )
-        self.position = intake.position
+    def _finish(
+        self,
+        journal: Journal,
+        intake: Intake,
+        result: Pending,
+        learnt: int,
+        due: int,
+        out: Outcome,
+    ) -> None:
+        """The members may be past `learnt` by now. They do not depend on anything done here."""
+        stride = self._score(intake.entries, result(), intake.scored)
         if not self.frozen:
-            journal.extend_buffer(self.indexer.learnt - len(intake.scored), stride.marks.pack())
+            journal.extend_buffer(learnt - len(intake.scored), stride.marks.pack())
         self._settle(journal, intake, stride)
-        return stride
+        out.strides.append(stride)
+        out.alarms += self._watch(journal, stride)
+        out.verdicts += intake.verdicts
+        if learnt == due:
+            self._record_routing(journal, learnt, self._route(journal, learnt))
 
     def _score(self, entries: list[Entry], result: Result, scored: Sequence[int]) -> Stride:
         wanted = np.zeros(len(result.todo.tasks), np.bool_)
@@ -280,16 +288,13 @@ class Engine:
     def _routing_due(self) -> int:
         return mule.next_routing(self.indexer.learnt, self.settings.mule_period)
 
-    def _route(self, journal: Journal) -> mule.Routing:
+    def _route(self, journal: Journal, learnt: int) -> mule.Routing:
         """Recomputes the routing. Returns the one before."""
-        before, rows = (
-            self.indexer.routing,
-            journal.buffer(self.indexer.learnt, self.settings.mule_buffer),
-        )
+        before, rows = self.indexer.routing, journal.buffer(learnt, self.settings.mule_buffer)
         self.indexer.routing = mule.route(Marks.unpack(rows), self.settings)
         return before
 
-    def _record_routing(self, journal: Journal, before: mule.Routing) -> None:
+    def _record_routing(self, journal: Journal, learnt: int, before: mule.Routing) -> None:
         routing, vocabulary, names = (
             self.indexer.routing,
             self.indexer.vocabulary,
@@ -305,7 +310,7 @@ class Engine:
             (vocabulary.ids[label], vocabulary.names[label], *change)
             for label, change in (changes | dict.fromkeys(old, (None, None, None))).items()
         ]
-        journal.add_routing(self.indexer.learnt, names[routing.baseline], len(routing.moves), rows)
+        journal.add_routing(learnt, names[routing.baseline], len(routing.moves), rows)
         journal.expire(self.seen - PATIENCE)
 
     def _recover(self, write: bool, within: Journal | None = None) -> None:
@@ -348,7 +353,7 @@ class Engine:
             self.monitor.add(taken, stride.marks, earlier, self.indexer, stride.trades)
         self.position = taken[-1].position
         if self.indexer.learnt == due:
-            self._route(journal)
+            self._route(journal, due)
 
 
 def _monitor(members: tuple[str, ...], memory: Any) -> "Monitor":

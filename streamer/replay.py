@@ -22,6 +22,9 @@ from streamer.store.journal import Journal, Offset
 
 log = logging.getLogger(__name__)
 
+# The strides in one transaction. All but the last are recorded while the members work on the next.
+READ_AHEAD = 4
+
 
 class Release(NamedTuple):
     """A MeSH file, in force from a day of the stream on, or from its start."""
@@ -42,11 +45,14 @@ class Record(NamedTuple):
 
 @dataclass
 class Delivery:
-    """What one transaction takes."""
+    """Records to commit together, and what comes after them."""
 
     records: list[Record] = field(default_factory=list)
     then: Release | None = None
     fault: InputError | None = None
+
+    def after(self, earlier: "Delivery") -> "Delivery":
+        return Delivery(earlier.records + self.records, self.then, self.fault)
 
 
 @dataclass
@@ -72,11 +78,20 @@ class Replay:
     def run(self) -> None:
         """A file that cannot be read to its end stops the run, after what came before is saved."""
         deliveries = self._deliveries(self._delayed(self._records()))
-        upcoming: list[Delivery] = [next(deliveries)]
+        upcoming: deque[Delivery] = deque()
+
+        def read_ahead(most: int = 2) -> None:
+            upcoming.extend(islice(deliveries, min(most, READ_AHEAD - len(upcoming))))
+
+        read_ahead(1)
         with self._output() as output:
             while upcoming:
-                delivery = upcoming.pop()
-                self._deliver(delivery, output, lambda: upcoming.extend(islice(deliveries, 1)))
+                delivery = upcoming.popleft()
+                while upcoming and not delivery.then:
+                    delivery = upcoming.popleft().after(delivery)
+                self._deliver(delivery, output, read_ahead)
+                if not upcoming:
+                    read_ahead(1)
                 if delivery.then:
                     self._load(delivery.then)
                 self.engine.checkpoint_if_due()
@@ -119,7 +134,7 @@ class Replay:
                     continue
             part, records = records[:room], records[room:]
             with engine.transaction() as journal:
-                self._commit(journal, part, output, (lambda: None) if records else meanwhile)
+                self._commit(journal, part, output, meanwhile)
             if not records:
                 return
 

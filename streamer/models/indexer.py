@@ -3,9 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -25,7 +25,7 @@ from streamer.models.meanings import Meanings, Spell, run_through, spells
 from streamer.models.member import Member
 from streamer.models.memory import revived, trimmed
 from streamer.models.succession import redirected
-from streamer.settings import ModelSettings
+from streamer.settings import MEMBERS, ModelSettings
 
 # Members hand on their work in chunks of this many citations, and so run side by side.
 CHUNK = 200
@@ -92,6 +92,10 @@ class Result:
         return [self.rankings[name] for name in self.indexer.settings.members]
 
 
+# Waits for the members, and gives their result under the routing of that moment.
+Pending = Callable[[], Result]
+
+
 class Indexer:
     """Predicting changes nothing, so threads may share an indexer that is not learning."""
 
@@ -141,13 +145,18 @@ class Indexer:
         self.learnt += action == LEARN
         return labels
 
-    def run(self, plan: Plan, meanwhile: Callable[[], object] = lambda: None) -> Result:
-        """Carries out a plan. The calling thread does `meanwhile` while the members work."""
-        if plan.new_names:
-            self.lexicon = with_terms(self.lexicon, *zip(*plan.new_names, strict=True))
+    def run(self, plan: Plan) -> Result:
+        return self.start(plan)()
+
+    def start(self, plan: Plan, earlier: Pending | None = None) -> Pending:
+        """Hands the members a plan, while they may still be busy with an `earlier` one."""
         todo = Tasks(np.array(plan.tasks, TASK), np.array(plan.labels, np.int32))
         cuts = list(pairwise([*range(0, max(len(plan.events), 1), CHUNK), len(plan.events)]))
         submit = self._submit if len(cuts) > 1 else _at_once
+        if earlier and (plan.new_names or len(cuts) == 1):
+            earlier()  # This thread is about to touch what they use.
+        if plan.new_names:
+            self.lexicon = with_terms(self.lexicon, *zip(*plan.new_names, strict=True))
         batches, chunks = [], []
         for start, end in cuts:
             part = todo._replace(tasks=todo.tasks[start:end])
@@ -159,10 +168,17 @@ class Indexer:
                 if member.finds_swaps:
                     known = submit(name, self._follow_trades, batch)
             chunks.append(ranked)
-        meanwhile()
-        rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
-        done = [batch.result() for batch in batches]
-        return Result(self, done, todo, rankings, self.routing, plan.editions)
+        if self.members.keys() - MEMBERS:
+            wait(ranked.values())  # A user's member reads the vocabulary, which planning changes.
+
+        @cache
+        def result() -> Result:
+            rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
+            known.result()
+            done = [batch.result() for batch in batches]
+            return Result(self, done, todo, rankings, self.routing, plan.editions)
+
+        return result
 
     def load_mesh(self, release: Sequence[Descriptor]) -> Changes:
         vocabulary = self.vocabulary

@@ -55,7 +55,7 @@ class Monitor:
         self.milestones = np.zeros(_MILESTONES, np.int64)
         self.raised = 0
         self.event = (0, -OVERLAP)  # The latest one's number and position.
-        self._thread = ThreadPoolExecutor(1)  # The members are idle while the monitor works.
+        self._thread = ThreadPoolExecutor(1)  # The members may be idle while the monitor works.
 
     def add(
         self,

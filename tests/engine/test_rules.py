@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from streamer import read
 from streamer.checks import planted
 from streamer.citation import Deletion
+from streamer.formats import Source
+from streamer.replay import Release, Replay
 from streamer.store import tables
 
 
@@ -196,3 +198,33 @@ def test_migrations_build_the_tables_that_the_code_uses(opened):
             compare_metadata(MigrationContext.configure(journal.connection), tables.metadata) == []
         )
         assert journal.connection.scalar(sa.text("PRAGMA journal_mode")) == "wal"
+
+
+def test_overlapping_strides_change_nothing(opened, messy, written, opinion, monkeypatch, tmp_path):
+    swap = {"D900000": "D900001", "D900001": "D900000"}
+    later = [
+        replace(c, year=2001, mesh_names=(), mesh_ids=tuple(swap.get(i, i) for i in c.mesh_ids))
+        for c in planted(500, seed=2, first=5000)
+    ]
+    stream = written("stream", [*messy(400), *planted(900, seed=1, first=1000), *later])
+    mesh = tmp_path / "mesh.xml"
+    mesh.write_text(
+        "<DescriptorRecordSet><DescriptorRecord><DescriptorUI>D900002</DescriptorUI><DescriptorName>"
+        "<String>Cor</String></DescriptorName></DescriptorRecord></DescriptorRecordSet>"
+    )
+
+    def run(name):
+        with opened(name) as engine:
+            releases, said = [Release(mesh, "2001-01-01")], tmp_path / f"{name}.jsonl"
+            replay = Replay(engine, [Source(stream)], releases, predictions=said)
+            replay.run()
+            assert engine.indexer.meanings.pairs
+            return said.read_text(), replay.alarms, opinion(engine), rows(engine, tables.buffer)
+
+    monkeypatch.setattr("streamer.models.indexer.CHUNK", 10_000)  # All in the calling thread.
+    plain = run("plain")
+    monkeypatch.setattr("streamer.models.indexer.CHUNK", 20)
+    monkeypatch.setattr("streamer.replay.STRIDE", 130)
+    assert run("overlapping") == plain
+    assert '"Heart"' in plain[0]
+    assert '"Cor"' in plain[0]

@@ -78,7 +78,7 @@ class Engine:
             members.check(settings.members)  # Before a new state records them.
         self.frozen = False
         self.unsaved_seconds = 0.0  # About how long recovery would take.
-        self.saved_position = 0
+        self.position = self.saved_position = 0
         self._ahead = False  # Of the log: the model has taken events that are not committed.
         self._frozen_journal: Journal | None = None
         with ExitStack() as stack:

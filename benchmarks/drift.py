@@ -21,6 +21,7 @@ from streamer.formats.mesh import read_descriptors
 SUBJECTS = "alzheimer", "drug-trials", "pharmacokinetics", "systematic-reviews"
 COMMON = "D018592"  # Cross-Over Studies
 RECOVERY = 2000
+PAIR = "D000701", "D016229"  # Analgesics, Opioid and Amyloid beta-Peptides, which are as hard.
 PARTS = "abrupt", "steady", "swapped", "online", "mesh"
 
 
@@ -105,7 +106,7 @@ class Bench:
             *("pair", "seed", "heading", "named after", "off"),
             *("F before", "after", "off", "regained", "of its meaning"),
         ]
-        for kind, seed in product(("alike", "any"), self.seeds):
+        for kind, seed in product(("fixed", "alike", "any"), self.seeds):
             stream = self.steady_stream(seed)
             names = {i: n for c in stream for i, n in zip(c.mesh_ids, c.mesh_names, strict=False)}
             middle, end = len(stream) // 2, len(stream) // 2 + RECOVERY
@@ -113,7 +114,8 @@ class Bench:
             pairs = strangers(stream)
             if kind == "alike":
                 pairs = alike(pairs, partial(never.f, middle - 4000, middle))
-            a, b = Random(seed).choice(pairs)
+            a, b = PAIR if kind == "fixed" else Random(seed).choice(pairs)
+            assert (a, b) in pairs
             swapped = stream[:middle] + [relabelled(c, {a: b, b: a}) for c in stream[middle:]]
             options = ((f"--freeze-after={end}", f"--set=adapt={x}") for x in ("on", "off"))
             runs = [self.replay(("swap", seed, a, b), swapped, *own) for own in options]

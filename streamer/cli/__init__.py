@@ -40,7 +40,7 @@ class _Log(logging.Handler):
 
 
 def main() -> None:
-    # Members have a thread each and multiply small matrices, which BLAS threads only slow down.
+    # No command has matrices large enough for BLAS threads, which spin on the members' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Citations hold no cycles, and frequent collections would take a tenth of a replay's time.
     gc.set_threshold(100_000)

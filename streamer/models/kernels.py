@@ -22,7 +22,7 @@ single = cast(Callable[[Any], float], np.float32)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba keys its cache on a kernel's own file, and would miss a change in one that it calls.
-_CALLED = "batch eras habits kernels lexicon network rows swaps text window"
+_CALLED = "batch eras habits kernels lexicon matrices network rows swaps text window"
 _SHARED = xxh32_hexdigest(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _CALLED.split())
 )

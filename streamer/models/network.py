@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.models.kernels import Array, kernel, single, step
+from streamer.models.matrices import product
 
 WEIGHTS, AVERAGE, MOMENTUM, POWER = range(4)
 # The learning rate falls from about the first to the last, and stays there to follow the stream.
@@ -61,11 +62,11 @@ def standardise(network: Network, rows: Array) -> Array:
 
 @kernel
 def forward(network: Network, inputs: Array, which: int) -> Activations:
-    first = np.dot(inputs, network.first[which])
+    first = product(inputs, network.first[which])
     _rectify(first)
-    second = np.dot(first, network.second[which])
+    second = product(first, network.second[which])
     _rectify(second)
-    return Activations(inputs, first, second, np.dot(second, network.last[which]))
+    return Activations(inputs, first, second, product(second, network.last[which]))
 
 
 @step
@@ -83,7 +84,7 @@ def _adam(layer: Array, gradients: Array, rate: float, averaging: float) -> None
 
 @kernel
 def _back(layer: Array, units: Array, errors: Array) -> Array:
-    below: Array = np.dot(errors, layer[WEIGHTS].T)
+    below = product(errors, layer[WEIGHTS].T)
     flat, active = below.reshape(-1), units.reshape(-1)
     for k in range(len(flat)):
         flat[k] = flat[k] if active[k] > 0 else single(0)
@@ -101,9 +102,9 @@ def backward(network: Network, seen: Activations, errors: Array) -> None:
     averaging = max(AVERAGING, 10 / (steps + 10))
     second = _back(network.last, seen.second, errors)
     first = _back(network.second, seen.first, second)
-    _adam(network.last, np.dot(seen.second.T, errors), rate, averaging)
-    _adam(network.second, np.dot(seen.first.T, second), rate, averaging)
-    _adam(network.first, np.dot(seen.inputs.T, first), rate, averaging)
+    _adam(network.last, product(seen.second.T, errors), rate, averaging)
+    _adam(network.second, product(seen.first.T, second), rate, averaging)
+    _adam(network.first, product(seen.inputs.T, first), rate, averaging)
 
 
 @step

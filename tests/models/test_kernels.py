@@ -14,6 +14,7 @@ from streamer.models import linear, llda, metalabeler, neighbours, network, rows
 from streamer.models.batch import LEARN, TASK, Tasks, new_ranking
 from streamer.models.cut import BINS, PERIOD, apply_cut, new_cut
 from streamer.models.kernels import best, workspace
+from streamer.models.matrices import product
 from streamer.models.text import word_hash
 
 
@@ -226,3 +227,12 @@ def test_the_cut_maximises_micro_f():
         key=lambda c: true[scores >= c].sum() / ((scores >= c).sum() + true.sum()),
     )
     assert ranking.chosen[-1] == (ranking.scores[-1] >= cut).sum()
+
+
+@pytest.mark.parametrize("height", [0, 1, 6, 7, 41])
+@pytest.mark.parametrize("width", [1, 16, 20, 64])
+def test_a_product_matches_numpys(height, width):
+    random = np.random.default_rng(height)
+    left, right = (random.normal(size=shape).astype("f4") for shape in ((height, 23), (23, width)))
+    for a, b in (left, right), (np.asfortranarray(left), right), (left, np.asfortranarray(right)):
+        assert_allclose(product(a, b), left @ right, atol=1e-5)

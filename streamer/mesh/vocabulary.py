@@ -95,14 +95,9 @@ class Vocabulary:
         for id, name in _headings(citation):
             number = self._numbers.get(id.lower())
             if number is None or (name and name != self.names[number]):
-                known = self._lookup(id, name) if number is None else number
-                before = None if known is None else self.heading(known)
-                if number is None:
-                    number = self._number(known, id, name)
-                if name and name != self.names[number] and self._name(number, name):
+                number, new_name = self._meet(number, id, name)
+                if new_name:
                     named.append((number, name))
-                if before and before != self.heading(number):
-                    self._former.append((number, before))
             numbers.add(number)
         return sorted(numbers), named
 
@@ -174,6 +169,16 @@ class Vocabulary:
             if number is not None and ID.fullmatch(self.ids[number]):
                 return None
         return number
+
+    def _meet(self, by_id: int | None, id: str, name: str) -> tuple[int, bool]:
+        """The label of a heading that may bring a new id or name, and whether the name was new."""
+        known = self._lookup(id, name) if by_id is None else by_id
+        before = None if known is None else self.heading(known)
+        number = self._number(known, id, name) if by_id is None else by_id
+        new_name = name not in ("", self.names[number]) and self._name(number, name)
+        if before and before != self.heading(number):
+            self._former.append((number, before))
+        return number, new_name
 
     def _number(self, known: int | None, id: str, name: str) -> int:
         number = self._append(id or name) if known is None else known

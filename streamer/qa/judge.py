@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import softmax
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -62,9 +63,15 @@ def prompt(evidence: Evidence, finalists: Sequence[Scored]) -> str:
     return f"{context}\n\nAnswer this question based on the article: {question}"
 
 
+def log_chances(finalists: Sequence[Scored]) -> NDArray[np.float64]:
+    """The ranker's say, on the scale of the judge's."""
+    return np.log(np.array([score for _, score in finalists], np.float64) + 1e-12)
+
+
 def rejudge(ranked: Sequence[Scored], likelihoods: Sequence[float], weight: float) -> list[Scored]:
     """The finalists, with their joint probability shared out anew."""
-    spans, scores = zip(*ranked[: len(likelihoods)], strict=True)
-    shares = softmax(np.log(np.add(scores, 1e-12)) + weight * np.array(likelihoods))
+    finalists = ranked[: len(likelihoods)]
+    spans, scores = zip(*finalists, strict=True)
+    shares = softmax(log_chances(finalists) + weight * np.array(likelihoods))
     judged = map(Scored, spans, (shares * sum(scores)).tolist())
     return sorted(judged, key=lambda candidate: -candidate.score)

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from streamer.qa.answers import Scored, choose
 from streamer.qa.evidence import Evidence
 from streamer.qa.folder import Tuning
+from streamer.qa.judge import log_chances
 from streamer.qa.measures import quality
 from streamer.qa.supervision import marks
 
@@ -45,9 +46,9 @@ def judge_weight(rankings: Rankings, opinions: dict[int, list[float]]) -> float:
     contests = []
     for i, likelihoods in opinions.items():
         evidence, ranked = rankings[i]
-        spans, scores = zip(*ranked[: len(likelihoods)], strict=True)
-        says = np.column_stack([np.log(np.add(scores, 1e-12)), likelihoods])
-        contests.append((says, marks(evidence, spans)))
+        finalists = ranked[: len(likelihoods)]
+        says = np.column_stack([log_chances(finalists), likelihoods])
+        contests.append((says, marks(evidence, (span for span, _ in finalists))))
 
     def loss(weights: NDArray[np.float64]) -> float:
         odds = ((says @ weights, right) for says, right in contests)

@@ -44,9 +44,9 @@ def test_adapting_relearns_a_swap_at_once(indexer, learn):
 def test_every_member_follows_a_swap_and_its_undoing(indexer, learn, member):
     model, test = indexer(MEMBERS), planted(60, seed=2)
     learn(model, STREAM)
-    assert recall(model.predict(test, member), swapped(test)) > 0.95
+    assert recall(model.predict(test, member), swapped(test)) == 1
     learn(model, planted(160, seed=3, first=3000))
-    assert recall(model.predict(test, member), test) > 0.95
+    assert recall(model.predict(test, member), test) == 1
     assert not model.meanings.pairs
 
 

@@ -5,77 +5,73 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.mesh.vocabulary import MAX_LABELS
 from streamer.models.batch import Ranking
-from streamer.models.kernels import Array, kernel, single
+from streamer.models.kernels import Array, single, step
 
 MAX_CANDIDATES = 96
 # What is known of a label in any member's ranking, before that member's own evidence.
 COMMON = 5
 
 
-class Candidates(NamedTuple):
-    labels: Array
-    sizes: Array
-    table: Array  # (citations, MAX_CANDIDATES, columns)
+class Offers(NamedTuple):
+    """The members' rankings, side by side."""
+
+    labels: Array  # -1 past the end of a ranking.
+    scores: Array
+    evidence: Array
+    chosen: Array  # (members, citations)
+    shapes: Array  # By member: the width of its ranking, and its columns of evidence.
+    turns: Array  # The order in which to take the labels.
 
 
 def columns(evidence: Sequence[int]) -> int:
     return sum(COMMON + count for count in evidence)
 
 
-def candidates(rankings: Sequence[Ranking], width: int) -> Candidates:
-    """The members' best labels, with what each member says of them in the first columns."""
-    count = len(rankings[0].sizes)
-    out = Candidates(
-        np.zeros((count, MAX_CANDIDATES), np.int32),
-        np.zeros(count, np.int32),
-        np.zeros((count, MAX_CANDIDATES, width), np.float32),
-    )
+def offers(rankings: Sequence[Ranking]) -> Offers:
+    shapes = np.array([r.evidence.shape[1:] for r in rankings])
     # Members take turns, each at a pace that goes through its whole ranking.
-    turns = np.concatenate([np.arange(1, (w := r.labels.shape[1]) + 1) / w for r in rankings])
-    offers = [
-        np.where(np.arange(r.labels.shape[1]) < r.sizes[:, None], r.labels, -1) for r in rankings
-    ]
-    _collect(np.hstack(offers), np.argsort(turns, kind="stable"), out)
-    column = 0
-    for ranking in rankings:
-        _describe(ranking, column, out)
-        column += COMMON + ranking.evidence.shape[2]
-    return out
+    pace = np.concatenate([np.arange(1, width + 1) / width for width in shapes[:, 0]])
+    ranked = [np.arange(r.labels.shape[1]) < r.sizes[:, None] for r in rankings]
+    return Offers(
+        np.where(np.hstack(ranked), np.hstack([r.labels for r in rankings]), -1),
+        np.hstack([r.scores for r in rankings]),
+        np.hstack([r.evidence.reshape(len(r.sizes), r.evidence[:1].size) for r in rankings]),
+        np.stack([r.chosen for r in rankings]),
+        shapes,
+        np.argsort(pace, kind="stable"),
+    )
 
 
-@kernel
-def _collect(offers: Array, order: Array, out: Candidates) -> None:
-    taken = np.zeros(MAX_LABELS, np.bool_)
-    for i in range(len(offers)):
-        size = 0
-        for k in order:
-            label = offers[i, k]
-            if label >= 0 and size < MAX_CANDIDATES:
-                out.labels[i, size] = label
-                size += not taken[label]
-                taken[label] = True
-        out.sizes[i] = size
-        for k in range(size):
-            taken[out.labels[i, k]] = False
+@step
+def propose(offered: Offers, i: int, row_of: Array, labels: Array, table: Array) -> int:
+    """Lists the members' best labels, with what each says of them first in a cleared `table`.
 
-
-@kernel
-def _describe(ranking: Ranking, column: int, out: Candidates) -> None:
-    rank_of = np.zeros(MAX_LABELS, np.int16)
-    for i in range(len(out.sizes)):
-        for rank in range(ranking.sizes[i]):
-            rank_of[ranking.labels[i, rank]] = rank + 1
-        for k in range(out.sizes[i]):
-            rank = rank_of[out.labels[i, k]] - 1
-            if rank >= 0:
-                out.table[i, k, column] = 1
-                out.table[i, k, column + 1] = 2 * ranking.scores[i, rank]
-                out.table[i, k, column + 2] = 2 * np.sqrt(ranking.scores[i, rank])
-                out.table[i, k, column + 3] = 4 / np.sqrt(single(rank + 3))
-                for e in range(ranking.evidence.shape[2]):
-                    out.table[i, k, column + COMMON + e] = ranking.evidence[i, rank, e]
-            out.table[i, k, column + 4] = np.sqrt(single(ranking.chosen[i]))
-        for rank in range(ranking.sizes[i]):
-            rank_of[ranking.labels[i, rank]] = 0
+    Returns how many. `row_of` is zeros by label, and is left so.
+    """
+    size = 0
+    for k in offered.turns:
+        label = offered.labels[i, k]
+        if label >= 0 and not row_of[label]:
+            labels[size] = label
+            row_of[label] = size = size + 1
+            if size == len(labels):
+                break
+    table[:size] = 0
+    first = fact = column = 0
+    for member in range(len(offered.shapes)):
+        width, facts = offered.shapes[member, 0], offered.shapes[member, 1]
+        table[:size, column + 4] = np.sqrt(single(offered.chosen[member, i]))
+        own, scores = offered.labels[i, first : first + width], offered.scores[i, first:]
+        for rank in range(width):
+            if own[rank] >= 0 and row_of[own[rank]]:
+                out = table[row_of[own[rank]] - 1, column:]
+                out[0], out[1], out[2] = 1, 2 * scores[rank], 2 * np.sqrt(scores[rank])
+                out[3] = single(4) / np.sqrt(single(rank + 3))
+                evidence = offered.evidence[i, fact + rank * facts :]
+                for e in range(facts):
+                    out[COMMON + e] = evidence[e]
+        first, fact, column = first + width, fact + width * facts, column + COMMON + facts
+    for label in labels[:size]:
+        row_of[label] = 0
+    return size

@@ -20,7 +20,7 @@ from streamer.models.batch import (
     new_ranking,
     truth,
 )
-from streamer.models.candidates import MAX_CANDIDATES, Candidates, candidates, columns
+from streamer.models.candidates import MAX_CANDIDATES, Offers, columns, offers, propose
 from streamer.models.eras import SLOPE, backdate, generosity
 from streamer.models.habits import (
     COMPANY_COLUMNS,
@@ -32,7 +32,7 @@ from streamer.models.habits import (
     new_habits,
     new_scratch,
 )
-from streamer.models.kernels import Array, Record, best, kernel, sigmoid, step, wide, workspace
+from streamer.models.kernels import Array, Record, kernel, sigmoid, step, wide
 from streamer.models.lexicon import Lexicon
 from streamer.models.member import Member, Upstream
 from streamer.models.network import (
@@ -45,6 +45,7 @@ from streamer.models.network import (
     standardise,
     track,
 )
+from streamer.models.selection import best, workspace
 from streamer.settings import ModelSettings
 
 WIDTH = 40
@@ -64,19 +65,18 @@ class Looks(NamedTuple):
 class Fused(Member):
     def __init__(self, settings: ModelSettings, others: Mapping[str, Member]) -> None:
         self.needs = tuple(others)
-        self._column = columns([member.evidence for member in others.values()])
-        self._width = self._column + LABEL_COLUMNS + 1
+        width = columns([member.evidence for member in others.values()]) + LABEL_COLUMNS + 1
         self.memory = Looks(
-            new_network(self._width, 32, 16),
-            new_network(self._width + COMPANY_COLUMNS, 64, 32),
+            new_network(width, 32, 16),
+            new_network(width + COMPANY_COLUMNS, 64, 32),
             new_habits(settings.features // 4),
             np.array([50.0, 100.0]),
         )
 
     def run(self, batch: Batch, upstream: Upstream) -> Ranking:
-        offered = candidates([upstream[name] for name in self.needs], self._width)
+        offered = offers([upstream[name] for name in self.needs])
         out = new_ranking(len(batch), WIDTH)
-        _run(self.memory, batch.lexicon, batch.todo, batch.documents, offered, self._column, out)
+        _run(self.memory, batch.lexicon, batch.todo, batch.documents, offered, out)
         return out
 
 
@@ -121,25 +121,22 @@ def _run(
     lexicon: Lexicon,
     todo: Tasks,
     documents: Documents,
-    offered: Candidates,
-    column: int,
+    offered: Offers,
     out: Ranking,
 ) -> None:
-    habits, width = looks.habits, offered.table.shape[2]
+    habits, width = looks.habits, looks.first.moments.shape[1]
     scratch, work = new_scratch(documents.words), workspace(MAX_CANDIDATES)
-    order = np.empty(WIDTH, np.int32)
+    order, proposed = np.empty(WIDTH, np.int32), np.empty(MAX_CANDIDATES, np.int32)
+    rows, column = np.empty((MAX_CANDIDATES, width), np.float32), width - LABEL_COLUMNS - 1
     for i in range(len(todo.tasks)):
         task, context = todo.tasks[i], documents.context[i]
         if task.action != PREDICT and task.action != LEARN:
             continue
         true = truth(todo, i) if task.action == LEARN else todo.labels[:0]
-        size = min(offered.sizes[i], WIDTH)
+        count = propose(offered, i, scratch.place_of, proposed, rows)
+        size, every, table = min(count, WIDTH), proposed[:count], rows[:count]
         labels, chances = np.empty(size, np.int32), np.empty(size, np.float32)
         if size:
-            every, table = (
-                offered.labels[i, : offered.sizes[i]],
-                offered.table[i, : offered.sizes[i]],
-            )
             shift = SLOPE * generosity(habits.eras, context.year)
             describe_labels(
                 habits, lexicon, documents, i, task.learnt, every, scratch, table[:, column:]

@@ -84,12 +84,13 @@ def _name(lexicon: Lexicon, label: int, learnt: int, present: Array, out: Array)
     """How much of a label's name is in the text, wherever its words are."""
     name = lexicon.terms[lexicon.nodes[label].name]
     if name.size and name.known_at <= learnt:
+        found, in_title, total, most = 0, 0, single(0), single(0)
         for k in range(name.size):
             value = present[name.stems[k] & len(present) - 1]
-            out[0] += (value != 0) / name.size
-            out[1] += (value < 0) / name.size
-            out[2] += 10 * abs(value) / name.size
-            out[3] = max(out[3], 10 * abs(value))
+            found, in_title = found + (value != 0), in_title + (value < 0)
+            total, most = total + abs(value), max(most, abs(value))
+        part = 1 / name.size
+        out[0], out[1], out[2], out[3] = found * part, in_title * part, 10 * total * part, 10 * most
         out[4], out[5] = 10 * abs(present[name.stems[0] & len(present) - 1]), name.size
 
 
@@ -107,11 +108,17 @@ def describe_labels(
     context, present = documents.context[i], scratch.present
     own = range(documents.starts[i], documents.starts[i + 1])
     for label in labels:
+        prefetch(lexicon.nodes, label)
+        prefetch(habits.uses, label)
+    for label in labels:
         prefetch(habits.journals, _journal(habits, context.journal, wide(label)))
         prefetch(lexicon.terms, lexicon.nodes[label].name)
     for k in own:
         if documents.features[k] < len(present):
             present[documents.features[k]] = documents.values[k] * (1 - 2 * documents.in_title[k])
+    for label in labels:
+        for k in range(3):
+            prefetch(present, lexicon.terms[lexicon.nodes[label].name].stems[k] & len(present) - 1)
     printed = habits.journals[_journal(habits, context.journal, wide(-1))] if context.journal else 0
     length, familiar = _log(context.tokens + 1), _log(printed + 1)
     age, era = _log(min(learnt, 20_000) + 100), generosity(habits.eras, context.year)

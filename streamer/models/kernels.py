@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, types
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event, runtime
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
@@ -22,7 +22,9 @@ single = cast(Callable[[Any], float], np.float32)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba keys its cache on a kernel's own file, and would miss a change in one that it calls.
-_CALLED = "batch eras habits kernels lexicon matrices network rows swaps text window"
+_CALLED = (
+    "batch candidates eras habits kernels lexicon matrices network rows selection swaps text window"
+)
 _SHARED = xxh32_hexdigest(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _CALLED.split())
 )
@@ -47,6 +49,13 @@ class _Notice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Notice())
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first readies its whole compiler, which is a sixth of a short command."""
+        runtime.rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def record(**fields: Any) -> np.dtype[Any]:
     """The type of an array whose items have named fields, which kernels read as attributes."""
     return np.dtype(list(fields.items()))
@@ -55,7 +64,9 @@ def record(**fields: Any) -> np.dtype[Any]:
 def kernel(function: Function) -> Function:
     """Compiles a loop that Python calls. It is cached on disk, and releases the GIL."""
     function.__qualname__ += _SHARED
-    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    compiled = njit(**_OPTIONS)(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
@@ -103,67 +114,3 @@ def uniform(a: int, b: int) -> float:
 @step
 def sigmoid(x: float) -> Any:
     return single(1) / (single(1) + np.exp(single(-x)))
-
-
-@step
-def _above(values: Array, value: float) -> int:
-    count = np.int32(0)
-    for i in range(len(values)):
-        count = np.int32(count + (values[i] > value))
-    return wide(count)
-
-
-@step
-def best(scores: Array, floor: float, out: Array, work: Array) -> int:
-    """Fills `out` with the places of the highest scores above `floor`, and returns how many.
-
-    Best first; of equal scores, the earlier. `work` comes from `workspace`. Heaps and sorts
-    stall on branches, so this bounds the scores with vectorised maxima and ranks by counting.
-    """
-    wanted, total = len(out), len(scores)
-    values, places = work[0], work[1]
-    lanes = (2 * wanted + 31) // 32 * 32
-    bound = single(floor)
-    if total > 2 * lanes:
-        tops = values[:lanes]
-        tops[:] = bound
-        for start in range(0, total, lanes):
-            part = scores[start : start + lanes]
-            for i in range(len(part)):
-                tops[i] = part[i] if part[i] > tops[i] else tops[i]
-        for i in range(lanes):
-            if tops[i] > bound and _above(tops, tops[i]) >= wanted:
-                bound = tops[i]
-        if bound == floor and _above(tops, bound) > wanted:
-            bound = single(np.inf)  # Ties hide the bound: take the lowest lane that counts.
-            for i in range(lanes):
-                if floor < tops[i] < bound:
-                    bound = tops[i]
-    count = 0
-    for start in range(0, total, 64):
-        part = scores[start : start + 64]
-        if _above(part, bound):
-            for i in range(len(part)):
-                values[count], places[count] = part[i], start + i
-                count += part[i] > bound
-    if count < wanted and bound > floor:
-        for i in range(total):
-            if scores[i] == bound and count < wanted:
-                values[count], places[count] = bound, i
-                count += 1
-    padded = (count + 63) // 64 * 64
-    values[count:padded] = -np.inf
-    out[:] = -1
-    for i in range(count):
-        rank = _above(values[:padded], values[i])
-        while rank < wanted and out[rank] >= 0:
-            rank += 1
-        if rank < wanted:
-            out[rank] = places[i]
-    return min(count, wanted)
-
-
-@kernel
-def workspace(size: int) -> Array:
-    """Room for `best` to rank up to `size` scores."""
-    return np.empty((2, size + 640), np.float32)

@@ -22,20 +22,10 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.cut import apply_cut, new_cut
-from streamer.models.kernels import (
-    Array,
-    Record,
-    best,
-    kernel,
-    mix,
-    record,
-    single,
-    step,
-    wide,
-    workspace,
-)
+from streamer.models.kernels import Array, Record, kernel, mix, record, single, step, wide
 from streamer.models.lexicon import MAX_MATCHES, Lexicon
 from streamer.models.member import Member, Upstream
+from streamer.models.selection import best, workspace
 from streamer.settings import ModelSettings
 
 WIDTH = 48

@@ -22,20 +22,10 @@ from streamer.models.batch import (
     truth,
 )
 from streamer.models.cut import apply_cut, new_cut
-from streamer.models.kernels import (
-    Array,
-    Record,
-    best,
-    kernel,
-    record,
-    sigmoid,
-    single,
-    step,
-    wide,
-    workspace,
-)
+from streamer.models.kernels import Array, Record, kernel, record, sigmoid, single, step, wide
 from streamer.models.member import Member, Upstream
-from streamer.models.rows import FULL, Rows, append, fill, new_rows, prune, span, warm
+from streamer.models.rows import FULL, Rows, append, fetch, fill, new_rows, prune, span, warm
+from streamer.models.selection import best, workspace
 from streamer.models.swaps import Suspicions, new_suspicions, steady, swapped
 from streamer.settings import ModelSettings
 
@@ -149,6 +139,7 @@ def score(weights: Weights, features: Array, values: Array, margins: Array) -> N
         margins[k] = bias[k]
     table = rows.values.reshape(-1)
     for f in range(len(features)):
+        fetch(rows, features[min(f + 2, len(features) - 1)])
         start, end = span(rows, features[f])
         x, keys, own = values[f], rows.keys[start:end], table[3 * start : 3 * end]
         for k in range(len(keys)):
@@ -259,7 +250,7 @@ def learn(
                 break
             if updates[u].seen != f:
                 if rows.headers[features[f]].size >= LONGEST_ROW:
-                    prune(rows, wide(features[f]))
+                    prune(rows, wide(features[f]), scratch.merit)
                 entry = append(rows, wide(features[f]), updates[u].column)
                 if entry >= 0:
                     rows.values[entry, TUNED] = rows.values[entry, VANILLA] = 0

@@ -23,7 +23,7 @@ from streamer.models.batch import (
 )
 from streamer.models.cut import apply_cut, new_cut
 from streamer.models.features import MAX_FEATURES
-from streamer.models.kernels import Array, best, kernel, mix, single, step, uniform, wide, workspace
+from streamer.models.kernels import Array, kernel, mix, single, step, uniform, wide
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import (
     FULL,
@@ -36,6 +36,7 @@ from streamer.models.rows import (
     span,
     warm,
 )
+from streamer.models.selection import best, workspace
 from streamer.models.window import Window, new_window, place_of, store, strongest
 from streamer.settings import ModelSettings
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamer.models.kernels import Array, kernel
+from streamer.models.kernels import Array, kernel, single
 
 # A tile of the product this large stays in the registers, even those of AVX2.
 ROWS, COLUMNS = 6, 16
@@ -62,8 +62,9 @@ def product(left: Array, right: Array) -> Array:
         for column in range(0, tiled, COLUMNS):
             tile(left, right, out, row, column)
     for column in range(tiled, right.shape[1]):
-        out[:, column] = 0
-        for k in range(len(right)):
-            for row in range(len(left)):
-                out[row, column] += left[row, k] * right[k, column]
+        for row in range(len(left)):
+            total = single(0)
+            for k in range(len(right)):
+                total += left[row, k] * right[k, column]
+            out[row, column] = total
     return out

@@ -18,12 +18,13 @@ from streamer.models.batch import (
 )
 from streamer.models.cut import apply_cut, new_cut
 from streamer.models.features import MAX_FEATURES
-from streamer.models.kernels import Array, best, kernel, step, wide, workspace
+from streamer.models.kernels import Array, kernel, prefetch, step, wide
 from streamer.models.member import Member, Upstream
 from streamer.models.rows import (
     FULL,
     Rows,
     append,
+    fetch,
     fill,
     find,
     new_rows,
@@ -31,6 +32,7 @@ from streamer.models.rows import (
     remove,
     span,
 )
+from streamer.models.selection import best, workspace
 from streamer.models.window import (
     MAX_KEPT_LABELS,
     Window,
@@ -79,7 +81,11 @@ class Neighbours(Member):
 @step
 def similarities(postings: Rows, documents: Documents, picked: Array, out: Array) -> None:
     """The dot product of a citation with each one in the window."""
+    for k in picked:
+        prefetch(postings.headers, documents.features[k])
     out[:] = 0
+    for k in picked:
+        fetch(postings, documents.features[k])
     for k in picked:
         start, end = span(postings, documents.features[k])
         x, places, values = (
@@ -106,6 +112,8 @@ def nearest(index: Index, documents: Documents, i: int, learnt: int) -> tuple[Ar
 def _vote(window: Window, near: Array, similar: Array, slot_of: Array, votes: Array) -> int:
     """Fills the columns of `votes`: the label, its share, and four pieces of evidence."""
     count, total = 0, 0.0
+    for place in near:
+        prefetch(window.labels, place * MAX_KEPT_LABELS)
     for rank in range(len(near)):
         similarity = similar[near[rank]]
         weight = similarity * np.sqrt(similarity)
@@ -126,7 +134,9 @@ def _vote(window: Window, near: Array, similar: Array, slot_of: Array, votes: Ar
 
 
 @step
-def _replace(index: Index, place: int, documents: Documents, picked: Array, labels: Array) -> None:
+def _replace(
+    index: Index, place: int, documents: Documents, picked: Array, labels: Array, room: Array
+) -> None:
     postings, window = index.postings, index.window
     for feature in window.features[place, : window.sizes[place]]:
         entry = find(postings, wide(feature), place)
@@ -136,7 +146,7 @@ def _replace(index: Index, place: int, documents: Documents, picked: Array, labe
     for k in picked:
         feature = wide(documents.features[k])
         if postings.headers[feature].size >= LONGEST_ROW:
-            prune(postings, feature)
+            prune(postings, feature, room)
         entry = append(postings, feature, place)
         if entry >= 0:
             postings.values[entry, 0] = documents.values[k]
@@ -164,7 +174,7 @@ def _run(index: Index, todo: Tasks, documents: Documents, out: Ranking, start: i
                     out.evidence[i, k, column] = votes[2 + column, order[k]]
         place = place_of(index.window, task)
         if place >= 0:
-            _replace(index, place, documents, picked[:size], truth(todo, i))
+            _replace(index, place, documents, picked[:size], truth(todo, i), values)
             if index.postings.heap[FULL]:
                 return i + 1
     return len(todo.tasks)

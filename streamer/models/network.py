@@ -102,7 +102,7 @@ def backward(network: Network, seen: Activations, errors: Array) -> None:
     averaging = max(AVERAGING, 10 / (steps + 10))
     second = _back(network.last, seen.second, errors)
     first = _back(network.second, seen.first, second)
-    _adam(network.last, product(seen.second.T, errors), rate, averaging)
+    _adam(network.last, product(errors.T, seen.second), rate, averaging)
     _adam(network.second, product(seen.first.T, second), rate, averaging)
     _adam(network.first, product(seen.inputs.T, first), rate, averaging)
 

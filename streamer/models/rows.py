@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.models.kernels import Array, kernel, prefetch, record, step, wide
+from streamer.models.kernels import Array, kernel, prefetch, record, single, step, wide
+from streamer.models.selection import count_above
 
 HEADER = record(start=np.uint32, size=np.uint16, order=np.uint16)
 MAX_ORDER = 16
@@ -59,6 +60,16 @@ def warm(rows: Rows, features: Array) -> None:
 
 
 @step
+def fetch(rows: Rows, row: int) -> None:
+    """Asks for the whole of a row."""
+    (start, end), width = span(rows, row), rows.values.shape[1]
+    for entry in range(start, end, 32):
+        prefetch(rows.keys, entry)
+    for place in range(start * width, end * width, 16):
+        prefetch(rows.values, place)
+
+
+@step
 def find(rows: Rows, row: int, key: int) -> int:
     """The entry of a row that holds a key, or -1."""
     start, end = span(rows, row)
@@ -74,6 +85,7 @@ def find(rows: Rows, row: int, key: int) -> int:
 
 @step
 def _move(rows: Rows, source: int, target: int) -> None:
+    source, target = max(source, 0), max(target, 0)
     rows.keys[target] = rows.keys[source]
     for column in range(rows.values.shape[1]):
         rows.values[target, column] = rows.values[source, column]
@@ -128,9 +140,9 @@ def _keep(rows: Rows, row: int, floor: float, target: int) -> int:
     start, end = span(rows, row)
     size = 0
     for entry in range(start, end):
-        if abs(rows.values[entry, 0]) > floor:
-            _move(rows, entry, target + size)
-            size += 1
+        # A branch here would often be mispredicted. The next entry overwrites one not kept.
+        _move(rows, entry, target + size)
+        size += abs(rows.values[entry, 0]) > floor
     rows.headers[row].start, rows.headers[row].size = target, size
     return size
 
@@ -145,15 +157,16 @@ def _count(rows: Rows, row: int, floor: float) -> int:
 
 
 @step
-def prune(rows: Rows, row: int) -> None:
-    """Drops about the weakest quarter of a row."""
+def prune(rows: Rows, row: int, room: Array) -> None:
+    """Drops about the weakest quarter of a row, which `room` must be able to hold."""
     start, end = span(rows, row)
-    low, high = 0.0, 0.0
-    for entry in range(start, end):
-        high = max(high, abs(rows.values[entry, 0]))
+    sizes, low, high = room[: end - start], single(0), single(0)
+    for k in range(len(sizes)):
+        sizes[k] = abs(rows.values[start + k, 0])
+        high = max(high, sizes[k])
     for _ in range(10):
-        middle = (low + high) / 2
-        if _count(rows, row, middle) * 4 > (end - start) * 3:
+        middle = (low + high) / single(2)
+        if count_above(sizes, middle) * 4 > len(sizes) * 3:
             low = middle
         else:
             high = middle

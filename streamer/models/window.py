@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.models.batch import CORRECT, FORGET, LEARN, Documents
-from streamer.models.kernels import Array, Record, best, step, wide
+from streamer.models.kernels import Array, Record, step, wide
+from streamer.models.selection import best
 
 # MEDLINE citations have a dozen headings, and fewer than one in a thousand has more than this.
 MAX_KEPT_LABELS = 40

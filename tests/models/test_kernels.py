@@ -13,8 +13,8 @@ from streamer.citation import Citation
 from streamer.models import linear, llda, metalabeler, neighbours, network, rows
 from streamer.models.batch import LEARN, TASK, Tasks, new_ranking
 from streamer.models.cut import BINS, PERIOD, apply_cut, new_cut
-from streamer.models.kernels import best, workspace
 from streamer.models.matrices import product
+from streamer.models.selection import best, workspace
 from streamer.models.text import word_hash
 
 

@@ -80,18 +80,16 @@ class Replay:
         deliveries = self._deliveries(self._delayed(self._records()))
         upcoming: deque[Delivery] = deque()
 
-        def read_ahead(most: int = 2) -> None:
+        def read_ahead(most: int = 2) -> bool:
             upcoming.extend(islice(deliveries, min(most, READ_AHEAD - len(upcoming))))
+            return bool(upcoming)
 
-        read_ahead(1)
         with self._output() as output:
-            while upcoming:
+            while upcoming or read_ahead(1):
                 delivery = upcoming.popleft()
                 while upcoming and not delivery.then:
                     delivery = upcoming.popleft().after(delivery)
                 self._deliver(delivery, output, read_ahead)
-                if not upcoming:
-                    read_ahead(1)
                 if delivery.then:
                     self._load(delivery.then)
                 self.engine.checkpoint_if_due()
@@ -121,7 +119,7 @@ class Replay:
         }
 
     def _deliver(
-        self, delivery: Delivery, output: BinaryIO | None, meanwhile: Callable[[], None]
+        self, delivery: Delivery, output: BinaryIO | None, meanwhile: Callable[[], object]
     ) -> None:
         engine, records = self.engine, delivery.records
         while True:
@@ -143,7 +141,7 @@ class Replay:
         journal: Journal,
         records: list[Record],
         output: BinaryIO | None,
-        meanwhile: Callable[[], None],
+        meanwhile: Callable[[], object],
     ) -> None:
         carrying = [record for record in records if record.event]
         events = [record.event for record in records if record.event]

@@ -43,7 +43,7 @@ def main() -> None:
     # No command has matrices large enough for BLAS threads, which spin on the members' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Citations hold no cycles, and frequent collections would take a tenth of a replay's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     logging.basicConfig(format="%(message)s", handlers=[_Log()])
     logging.getLogger("streamer").setLevel(logging.INFO)
     try:

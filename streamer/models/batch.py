@@ -97,6 +97,11 @@ def new_ranking(citations: int, width: int, evidence: int = 0) -> Ranking:
     )
 
 
+def plain(ranking: Ranking) -> Ranking:
+    """Without the evidence, which is most of its size."""
+    return ranking._replace(evidence=ranking.evidence[:, :, :0])
+
+
 def joined(rankings: Iterable[Ranking]) -> Ranking:
     return Ranking(*map(np.concatenate, zip(*rankings, strict=True)))
 

@@ -16,7 +16,7 @@ from streamer.errors import SettingsError
 from streamer.mesh.descriptor import Descriptor
 from streamer.mesh.vocabulary import MAX_LABELS, Changes, Vocabulary
 from streamer.models import members, mule
-from streamer.models.batch import LEARN, PREDICT, TASK, Batch, Ranking, Tasks, joined
+from streamer.models.batch import LEARN, PREDICT, TASK, Batch, Ranking, Tasks, joined, plain
 from streamer.models.features import documents
 from streamer.models.kernels import Array
 from streamer.models.lexicon import new_lexicon, plant_tree, with_terms
@@ -161,8 +161,7 @@ class Indexer:
         for start, end in cuts:
             part = todo._replace(tasks=todo.tasks[start:end])
             batches.append(submit("features", self._batch, plan.events[start:end], part))
-            batch, ranked = batches[-1], dict[str, Future[Ranking]]()
-            known = _at_once("", lambda: [Spell(0, Meanings())])
+            batch, ranked, known = batches[-1], dict[str, Future[Ranking]](), _UNSWAPPED
             for name, member in self.members.items():
                 ranked[name] = submit(name, self._ranking, member, batch, known, ranked)
                 if member.finds_swaps:
@@ -173,7 +172,10 @@ class Indexer:
 
         @cache
         def result() -> Result:
-            rankings = {name: joined(c[name].result() for c in chunks) for name in self.members}
+            rankings = {
+                name: joined(plain(chunk[name].result()) for chunk in chunks)
+                for name in self.members
+            }
             known.result()
             done = [batch.result() for batch in batches]
             return Result(self, done, todo, rankings, self.routing, plan.editions)
@@ -259,3 +261,6 @@ def _at_once(_: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
     done: Future[Any] = Future()
     done.set_result(work(*arguments))
     return done
+
+
+_UNSWAPPED = _at_once("", lambda: [Spell(0, Meanings())])

@@ -85,7 +85,7 @@ def find(rows: Rows, row: int, key: int) -> int:
 
 @step
 def _move(rows: Rows, source: int, target: int) -> None:
-    source, target = max(source, 0), max(target, 0)
+    source, target = max(source, 0), max(target, 0)  # Spares each index a test for wrapping.
     rows.keys[target] = rows.keys[source]
     for column in range(rows.values.shape[1]):
         rows.values[target, column] = rows.values[source, column]

@@ -44,6 +44,8 @@ class InputWatch:
         self, citations: Sequence[Citation], indexer: Indexer, learnt: Callable[[int], int]
     ) -> Iterator[Finding]:
         """Takes first sightings. `learnt` says how far the model was at each."""
+        if not self.seen:  # Compiles it now, so that the first alarm does not stall the stream.
+            _contents(pack([]), indexer.lexicon, 0, 0)
         texts = [_lead(citation) for citation in citations]
         scores = _scores(pack(texts), self.counts, self.seen)
         held, texts = len(self.texts), self.texts + texts

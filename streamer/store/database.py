@@ -128,9 +128,10 @@ def _copy(connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
 
 
 def among(connection: sa.Connection, column: sa.ColumnElement[Any], keys: Collection[Any]) -> Any:
-    """`column IN keys`. Postgres takes one array much faster than thousands of parameters."""
+    """`column IN keys`. One array is much faster than thousands of parameters."""
     if connection.dialect.name == "sqlite":
-        return column.in_(list(keys))
+        listed = sa.func.json_each(sa.literal(list(keys), sa.JSON)).table_valued("value")
+        return column.in_(sa.select(listed.c.value))
     return sa.any_(sa.literal(list(keys), sa.ARRAY(column.type))) == column
 
 

@@ -20,6 +20,8 @@ from streamer.errors import StateError
 
 MAGIC = b"mesh-streamer snapshot 1\n"
 _ALIGNMENT = 64
+# A piece this large is still in the processor's cache when it is written.
+_PIECE = 1 << 17
 
 
 def write(path: Path, tree: Any) -> str:
@@ -29,7 +31,7 @@ def write(path: Path, tree: Any) -> str:
     def put(data: Any) -> int:
         padding = bytes(-file.tell() % _ALIGNMENT)
         place = file.tell() + len(padding)
-        for part in padding, data:
+        for part in padding, *(data[at : at + _PIECE] for at in range(0, len(data), _PIECE)):
             checksum.update(part)
             file.write(part)
         return place

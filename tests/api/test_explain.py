@@ -70,8 +70,8 @@ def test_the_words_add_up_to_the_margin(model, citation, monkeypatch):
     monkeypatch.setattr(explain, "WORDS", 10_000)
     monkeypatch.setattr(explain, "LIGHTEST", -1_000)
     indexer = model._engine.indexer
-    result, weights = indexer.rank([citation]), indexer.members["vanilla"].memory
-    ranking, documents = result.rankings["vanilla"], result.batches[0].documents
+    batch, vanilla = indexer.rank([citation]).batches[0], indexer.members["vanilla"]
+    ranking, documents, weights = vanilla.run(batch, {}), batch.documents, vanilla.memory
     for heading in model.explain_one(citation, "tuned").labels:
         label = indexer.vocabulary.find(heading.id)
         margin = ranking.evidence[0, ranking.labels[0].tolist().index(label), TUNED]

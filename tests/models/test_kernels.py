@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from streamer.checks import planted
 from streamer.citation import Citation
-from streamer.models import linear, llda, metalabeler, neighbours, network, rows
+from streamer.models import candidates, linear, llda, metalabeler, neighbours, network, rows
 from streamer.models.batch import LEARN, TASK, Tasks, new_ranking
 from streamer.models.cut import BINS, PERIOD, apply_cut, new_cut
 from streamer.models.matrices import product
@@ -59,6 +59,40 @@ def test_rows_are_a_dictionary_that_drops_its_smallest_values(arena):
     assert bool(dropped) == (arena == 300)
 
 
+@pytest.mark.parametrize("size", [40, 256])
+def test_pruning_drops_the_weakest_quarter(size):
+    table, values = rows.new_rows(1, 1000, 3), np.random.default_rng(size).normal(size=size)
+    for key, value in enumerate(values):
+        table.values[rows.append(table, 0, key)] = value
+    rows.prune(table, 0, np.empty(size, np.float32))
+    kept = contents(table)
+    assert 0.73 * size <= len(kept) <= 0.75 * size
+    strongest = np.argsort(-abs(values))[: len(kept)]
+    assert kept == pytest.approx({(0, key): values[key] for key in strongest})
+
+
+def test_candidates_are_taken_in_turn_with_what_each_member_says():
+    random, rankings = np.random.default_rng(0), [new_ranking(2, 4, 2), new_ranking(2, 2)]
+    for ranking, labels in zip(rankings, ([7, 3, 0, 9], [5, 7]), strict=True):
+        ranking.labels[1], ranking.sizes[1], ranking.chosen[1] = labels, len(labels), 2
+        ranking.scores[:] = random.random(ranking.scores.shape)
+        ranking.evidence[:] = random.random(ranking.evidence.shape)
+    offered, row_of = candidates.offers(rankings), np.zeros(10, np.uint8)
+    labels, table = np.empty(4, np.int32), np.ones((4, candidates.columns([2, 0])), np.float32)
+    assert candidates.propose(offered, 0, row_of, labels, table) == 0
+    assert candidates.propose(offered, 1, row_of, labels, table) == 4
+    assert (labels.tolist(), row_of.any()) == ([7, 3, 5, 0], False)
+    for label, row in zip(labels, table, strict=True):
+        plain = []
+        for ranking in rankings:
+            said, evidence = [0] * 4, [0] * ranking.evidence.shape[2]
+            for rank in np.flatnonzero(ranking.labels[1] == label):
+                score, evidence = ranking.scores[1, rank], ranking.evidence[1, rank]
+                said = [1, 2 * score, 2 * score**0.5, 4 / (rank + 3) ** 0.5]
+            plain += [*said, 2**0.5, *evidence]
+        assert_allclose(row, plain, rtol=1e-6)
+
+
 def test_features_are_running_tf_idf(indexer, learn, vectors):
     texts = ["rat, rat, cat", "cat, dog", "rat, dog, dog, dog, hen"]
     model, seen = indexer(), Counter()
@@ -79,7 +113,8 @@ def test_features_are_running_tf_idf(indexer, learn, vectors):
 def test_the_linear_members_are_diagonal_arow(indexer, learn, vectors):
     model, stream = indexer(), planted(80)
     result = learn(model, stream)
-    ranking, weights, bias, positives = result.rankings["vanilla"], {}, {}, Counter()
+    ranking = linear.Vanilla(model.settings).run(result.batches[0], {})
+    weights, bias, positives = {}, {}, Counter()
     for i, (citation, x) in enumerate(zip(stream, vectors(result), strict=True)):
         true = set(model.vocabulary.known(citation))
         positives.update(true)
@@ -115,11 +150,8 @@ def test_the_count_is_recursive_least_squares(indexer, learn, vectors):
     ]
     model = indexer("metalabeler")
     result, level = learn(model, stream), 0.0
-    w, variance, ranking = (
-        defaultdict(float),
-        defaultdict(lambda: 1.0),
-        result.rankings["metalabeler"],
-    )
+    ranking = metalabeler.MetaLabeler(model.settings).run(result.batches[0], result.rankings)
+    w, variance = defaultdict(float), defaultdict(lambda: 1.0)
     for i, (citation, x) in enumerate(zip(stream, vectors(result), strict=True)):
         x = {f: v for f, v in x.items() if f < model.settings.features // 4}
         count = level + sum(w[f] * v for f, v in x.items())

@@ -9,7 +9,6 @@ from river.drift import ADWIN
 
 from streamer.citation import Citation
 from streamer.mesh.descriptor import Descriptor
-from streamer.mesh.vocabulary import Vocabulary
 from streamer.models.indexer import Indexer
 from streamer.models.marks import Marks, Picks
 from streamer.monitoring.adwin import CLOCK, Adwin
@@ -180,4 +179,4 @@ def test_changed_text_names_its_words_and_terms():
 
 def test_citations_without_words_raise_nothing():
     stream = [Citation("1", title) for title in ("", "12 %", "研究", "the") * 500]
-    assert not list(InputWatch().add(stream, SimpleNamespace(vocabulary=Vocabulary()), None))
+    assert not list(InputWatch().add(stream, Indexer(ModelSettings(memory="60MB")), None))

@@ -86,7 +86,7 @@ def main():
             "range",
             "CPU seconds",
             "peak MB",
-            "replayed a second",
+            "learnt a second",
         ]
         table(header, map(row, systems, zip(*rounds, strict=True)))
 

@@ -228,7 +228,7 @@ class Engine:
             journal.extend_buffer(learnt - len(intake.scored), stride.marks.pack())
         self._settle(journal, intake, stride)
         out.strides.append(stride)
-        out.alarms += self._watch(journal, stride)
+        out.alarms += self._watch(journal, stride, intake.editions)
         out.verdicts += intake.verdicts
         if learnt == due:
             self._record_routing(journal, learnt, self._route(journal, learnt))
@@ -241,10 +241,10 @@ class Engine:
             entries, result, scored, result.marks(wanted), np.zeros((len(scored), 3), np.int32)
         )
 
-    def _watch(self, journal: Journal, stride: Stride) -> list[Alarm]:
+    def _watch(self, journal: Journal, stride: Stride, editions: dict[int, int]) -> list[Alarm]:
         assert self.monitor
         records = self.monitor.add(
-            stride.entries, stride.marks, stride.earlier, self.indexer, stride.trades
+            stride.entries, stride.marks, stride.earlier, self.indexer, stride.trades, editions
         )
         history.write(journal.connection, records, self.indexer.vocabulary)
         if self.state.durable and not self.frozen:
@@ -350,7 +350,7 @@ class Engine:
         stride = self._score(taken, self.indexer.run(plan), scored)
         if self.monitor:
             earlier = history.settled_after(journal.connection, self.position, len(taken))
-            self.monitor.add(taken, stride.marks, earlier, self.indexer, stride.trades)
+            self.monitor.add(taken, stride.marks, earlier, self.indexer, stride.trades, {})
         self.position = taken[-1].position
         if self.indexer.learnt == due:
             self._route(journal, due)

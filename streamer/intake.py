@@ -31,6 +31,7 @@ class Intake:
     frozen: bool
     plan: Plan = field(default_factory=Plan)
     entries: list[Entry] = field(default_factory=list)
+    editions: dict[int, int] = field(default_factory=dict)  # The vocabulary's, by place in the log.
     changed: dict[int, Known] = field(default_factory=dict)
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     # Rows of the plan: new citations, to score; and unlabelled ones that await their headings.
@@ -102,6 +103,7 @@ class Intake:
 
     def _log(self, verdict: Verdict, event: Event, known: Known, first: bool) -> None:
         self.position += 1
+        self.editions[self.position] = self.indexer.vocabulary.edition
         self.changed[int(event.pmid)] = known
         serial = -1 if known.serial is None else known.serial
         self.entries.append(Entry(self.position, verdict, serial, first, event))

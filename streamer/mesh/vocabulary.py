@@ -1,6 +1,7 @@
 """Label numbers, which only grow, and the ids and names that lead to them."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any
@@ -66,6 +67,15 @@ class Vocabulary:
     def formerly(self, edition: int) -> dict[int, tuple[str, str]]:
         """The headings that have changed since an edition, as they were then."""
         return dict(reversed(self._former[edition:]))
+
+    def as_of(self, edition: int) -> "Vocabulary":
+        """A view, only to be read, with the ids and names of an edition."""
+        then = copy(self)
+        if former := self.formerly(edition):
+            then.ids, then.names = self.ids.copy(), self.names.copy()
+            for number, heading in former.items():
+                then.ids[number], then.names[number] = heading
+        return then
 
     def current(self, numbers: Sequence[int]) -> Sequence[int]:
         """The same labels, with each deleted one replaced by its successor or left out."""

@@ -213,7 +213,7 @@ class _Evidence:
 
     def terms(self, labels: list[int]) -> list[Term]:
         """The terms whose words stand together or, if there are none, in one sentence."""
-        own = np.isin(self._terms["label"], labels)
+        own = (self._terms["label"][:, None] == labels).any(1)
         together = (own & self._adjacent).any()
         found: dict[str, Term] = {}
         wanted = np.flatnonzero(own & (self._adjacent == together))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamer.citation import Citation
-from streamer.mesh.vocabulary import MAX_LABELS
-from streamer.models.indexer import Indexer
+from streamer.mesh.vocabulary import MAX_LABELS, Vocabulary
 from streamer.models.kernels import Array, kernel
 from streamer.models.lexicon import MATCH, MAX_MATCHES, Lexicon, match, new_scratch
 from streamer.models.text import Texts, new_tokens, pack, tokenise
@@ -41,11 +40,14 @@ class InputWatch:
         self.adwin = Adwin(DELTA, LONGEST)
 
     def add(
-        self, citations: Sequence[Citation], indexer: Indexer, learnt: Callable[[int], int]
+        self,
+        citations: Sequence[Citation],
+        lexicon: Lexicon,
+        then: Callable[[int], tuple[int, Vocabulary]],
     ) -> Iterator[Finding]:
-        """Takes first sightings. `learnt` says how far the model was at each."""
+        """Takes first sightings. `then` gives the count learnt, and the vocabulary, at each."""
         if not self.seen:  # Compiles it now, so that the first alarm does not stall the stream.
-            _contents(pack([]), indexer.lexicon, 0, 0)
+            _contents(pack([]), lexicon, 0, 0)
         texts = [_lead(citation) for citation in citations]
         scores = _scores(pack(texts), self.counts, self.seen)
         held, texts = len(self.texts), self.texts + texts
@@ -54,7 +56,7 @@ class InputWatch:
             if cut.after > cut.before and position >= self.raised + QUIET:
                 self.raised = position
                 window = texts[max(end - LONGEST, 0) : end]
-                yield _finding(cut, position, window, indexer, learnt(cut.at))
+                yield _finding(cut, position, window, lexicon, *then(cut.at))
         self.seen, self.texts = self.seen + len(citations), texts[-LONGEST:]
 
     def state(self) -> Any:
@@ -99,13 +101,15 @@ def _scores(texts: Texts, counts: Array, seen: int) -> Array:
     return scores
 
 
-def _finding(cut: Cut, position: int, texts: list[str], indexer: Indexer, learnt: int) -> Finding:
-    old, vocabulary = len(texts) - cut.age, indexer.vocabulary
-    stems, terms = _contents(pack(texts), indexer.lexicon, learnt, old)
+def _finding(
+    cut: Cut, position: int, texts: list[str], lexicon: Lexicon, learnt: int, vocabulary: Vocabulary
+) -> Finding:
+    old = len(texts) - cut.age
+    stems, terms = _contents(pack(texts), lexicon, learnt, old)
     moved = list(_moved(stems, old, cut.age))
     # Stems are hashed, so their spelling comes from the words of a text that holds them.
     words = re.findall(r"[^\W\d_]+", " ".join(texts[stems[key, 2]] for key, *_ in moved)) or [""]
-    spelt = _contents(pack(words), indexer.lexicon, learnt, 0)[0][:, 2]
+    spelt = _contents(pack(words), lexicon, learnt, 0)[0][:, 2]
     movers = [Mover("word", None, _lower(words[spelt[key]]), *shares) for key, *shares in moved]
     parts = ["The text changed"]
     for side, rose in ("more", True), ("less", False):

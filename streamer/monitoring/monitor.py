@@ -3,7 +3,7 @@
 What it gives depends on the log alone, however that is cut into batches. It does no I/O.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from itertools import chain
@@ -64,10 +64,12 @@ class Monitor:
         published: Mapping[int, bytes | None],
         indexer: Indexer,
         trades: Array,
+        editions: Mapping[int, int],
     ) -> Records:
         """Takes entries, and the marks and `trades` of the new citations among them.
 
         `published` has, by place in the log, what went out if MULE's present word did not.
+        `editions` has the vocabulary's at each place, since an alarm must not show a later id.
         """
         firsts = [entry for entry in entries if entry.first]
         new = [entry for entry in entries if entry.verdict == "new"]
@@ -80,15 +82,20 @@ class Monitor:
         def end_of(count: int) -> tuple[int, int]:
             return int(positions[count - scored - 1]), int(places[count - scored - 1])
 
-        def learnt(first: int) -> int:
-            count = scored + int(np.searchsorted(places, firsts[first].position))
-            return min(count, indexer.learnt)
+        def names_at(place: int) -> Vocabulary:
+            return vocabulary.as_of(editions.get(place, vocabulary.edition))
+
+        def then(first: int) -> tuple[int, Vocabulary]:
+            place = firsts[first].position
+            count = scored + int(np.searchsorted(places, place))
+            return min(count, indexer.learnt), names_at(place)
 
         for k in np.flatnonzero(trades.any(1)).tolist():
             self.labels.traded.append([scored + k + 1, *trades[k].tolist()])
         windows = self._windows(_scored(new, marks, published))
-        testing = self._thread.submit(self._test, marks, windows, vocabulary)
-        on_text = self.input.add([entry.event for entry in firsts], indexer, learnt)
+        ends = places[WINDOW - 1 - scored % WINDOW :: WINDOW].tolist()
+        testing = self._thread.submit(self._test, marks, windows, map(names_at, ends))
+        on_text = self.input.add([entry.event for entry in firsts], indexer.lexicon, then)
         found = [(firsts[finding.at - seen - 1].position, finding) for finding in on_text]
         records, days = Records(), {0: self.day}
         for window in windows:
@@ -125,8 +132,10 @@ class Monitor:
         for name in _PARTS:
             getattr(self, name).restore(state[name])
 
-    def _test(self, marks: Marks, windows: list[Scored], vocabulary: Vocabulary) -> list[Finding]:
-        on_labels = (self.labels.add(window.validation, vocabulary) for window in windows)
+    def _test(
+        self, marks: Marks, windows: list[Scored], names: Iterable[Vocabulary]
+    ) -> list[Finding]:
+        on_labels = map(self.labels.add, (window.validation for window in windows), names)
         return [*self.quality.add(marks), *chain.from_iterable(on_labels)]
 
     def _windows(self, more: Scored) -> list[Scored]:

@@ -10,6 +10,7 @@ from river.drift import ADWIN
 from streamer.citation import Citation
 from streamer.mesh.descriptor import Descriptor
 from streamer.models.indexer import Indexer
+from streamer.models.lexicon import new_lexicon
 from streamer.models.marks import Marks, Picks
 from streamer.monitoring.adwin import CLOCK, Adwin
 from streamer.monitoring.input_drift import InputWatch
@@ -169,7 +170,7 @@ def test_changed_text_names_its_words_and_terms():
     indexer.load_mesh([Descriptor("D003710", "Dengue", (), ()), Descriptor("D1", "Asthma", (), ())])
     old, new = ["asthma", "wheeze", "inhaler", "pollen"], ["Dengue", "mosquito", "NS", "fever"]
     stream = texts(5000, old, 0) + texts(2000, new, 1)
-    [alarm] = InputWatch().add(stream, indexer, lambda _: 0)
+    [alarm] = InputWatch().add(stream, indexer.lexicon, lambda _: (0, indexer.vocabulary))
     assert 5000 < alarm.at <= 5300 and abs(alarm.since - 5000) <= 2 * CLOCK
     rose = {(m.change, m.name) for m in alarm.movers if m.after > m.before + 0.2}
     fell = {(m.change, m.name) for m in alarm.movers if m.after < m.before - 0.2}
@@ -179,4 +180,4 @@ def test_changed_text_names_its_words_and_terms():
 
 def test_citations_without_words_raise_nothing():
     stream = [Citation("1", title) for title in ("", "12 %", "研究", "the") * 500]
-    assert not list(InputWatch().add(stream, Indexer(ModelSettings(memory="60MB")), None))
+    assert not list(InputWatch().add(stream, new_lexicon(), None))

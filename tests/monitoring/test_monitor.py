@@ -107,6 +107,22 @@ def test_results_depend_on_the_log_alone(reference, tmp_path, database):
         assert stored(engine) == rows
 
 
+def test_an_alarm_shows_no_id_that_came_after_it():
+    citations = stream()
+    events = [replace(c, mesh_ids=()) for c in citations[:1800]] + citations[1800:]
+
+    def alarms(size):
+        with Engine(Settings(**SMALL)) as engine:
+            parts = (events[at : at + size] for at in range(0, len(events), size))
+            return [alarm for part in parts for alarm in feed(engine, part)]
+
+    prompt = alarms(50)
+    assert alarms(len(events)) == prompt
+    early = [(a.kind, m) for a in prompt if a.position <= 1800 for m in a.movers if m.label]
+    assert {kind for kind, _ in early} == {"input", "label"}
+    assert all(mover.label == mover.name for _, mover in early)
+
+
 def test_what_is_forgotten_comes_back_the_same(reference, tmp_path):
     events, _, rows = reference
     with Engine(Settings(state=tmp_path, **SMALL)) as engine:

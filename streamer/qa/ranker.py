@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +16,17 @@ from streamer.qa.supervision import marks
 
 PENALTY = 0.005
 THINNINGS = 3
+
+
+class Lesson(NamedTuple):
+    evidence: Evidence
+    table: Table
+    credit: Tensor  # For each of the table's candidates.
+
+    @classmethod
+    def of(cls, evidence: Evidence, read: Sequence[Found], pointed: Sequence[Found]) -> "Lesson":
+        table = tabulate(evidence, read, pointed)
+        return cls(evidence, table, torch.tensor(marks(evidence, table.spans)))
 
 
 class Ranker(nn.Module):
@@ -40,11 +52,10 @@ class Ranker(nn.Module):
         return [Scored(table.spans[i], float(chances[i])) for i in order]
 
     @classmethod
-    def fit(cls, questions: Sequence[tuple[Evidence, Table]]) -> "Ranker":
+    def fit(cls, lessons: Sequence[Lesson]) -> "Ranker":
         """Each candidate is right or wrong by itself; a factoid's also compete in a softmax."""
         ranker = cls()
-        marked = ((e, table, torch.tensor(marks(e, table.spans))) for e, table in questions)
-        usable = [(e, table, credit) for e, table, credit in marked if credit.any()]
+        usable = [lesson for lesson in lessons if lesson.credit.any()]
         if not usable:
             return ranker
         rows = torch.from_numpy(np.concatenate([table.rows for _, table, _ in usable]))
@@ -80,14 +91,13 @@ class Ranker(nn.Module):
 
 def variants(
     evidence: Evidence, read: Sequence[Found], pointed: Sequence[Found], chance: Random
-) -> Iterator[tuple[Evidence, Table]]:
+) -> Iterator[Lesson]:
     """A question's table, then those of a few of its passages, since many questions have few."""
-    yield evidence, tabulate(evidence, read, pointed)
+    yield Lesson.of(evidence, read, pointed)
     count = len(evidence.passages)
     for _ in range(THINNINGS if count > 2 else 0):
         kept = sorted(chance.sample(range(count), chance.randint(1, min(8, count * 2 // 3))))
-        thin = evidence.keeping(kept)
-        yield thin, tabulate(thin, _within(kept, read), _within(kept, pointed))
+        yield Lesson.of(evidence.keeping(kept), _within(kept, read), _within(kept, pointed))
 
 
 def _within(kept: list[int], found: Sequence[Found]) -> list[Found]:

@@ -160,7 +160,8 @@ class Trainer:
         reranked = []
         for fold, own in enumerate(self.folds):
             ranker = Ranker.fit([lesson for i in self._others(fold) for lesson in lessons[i]])
-            reranked += [(self.cases[i], ranker.rank(*lessons[i][0])) for i in own]
+            whole = (lessons[i][0] for i in own)
+            reranked += [(evidence, ranker.rank(evidence, table)) for evidence, table, _ in whole]
         weights.save(Ranker.fit([*chain.from_iterable(lessons)]), self.folder.ranker)
         return reranked
 

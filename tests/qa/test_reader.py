@@ -208,7 +208,12 @@ def test_a_judge_gets_weight_only_if_it_helps(planted, knowledge, tmp_path):
 
     assert weigh(0, -4)[0] == 0
     weight, [(_, judged), *_] = weigh(-4, 0)
-    assert weight > 0
+    # The same penalised likelihood, on a grid: each contest is log(1/2) by one and 4 by the other.
+    ranker, judge = np.meshgrid(np.arange(0.1, 2, 0.002), np.arange(0, 2, 0.002))
+    loss = (
+        20 * np.log1p(np.exp(np.log(2) * ranker - 4 * judge)) + ((ranker - 1) ** 2 + judge**2) / 2
+    )
+    assert weight == pytest.approx((judge / ranker).flat[loss.argmin()], abs=0.02)
     assert judged[0].span == ranked[1].span
     assert sum(score for _, score in judged) == pytest.approx(0.75)
 
@@ -223,7 +228,7 @@ def test_thinning_a_question_is_like_asking_it_with_fewer_snippets(case):
     whole = case("what is blocked?", *texts)
     _, *thinned = variants(whole, spans(whole), spans(whole), random.Random(0))
     assert thinned
-    for thin, table in thinned:
+    for thin, table, _ in thinned:
         plain = case("what is blocked?", *(passage.text for passage in thin.passages))
         assert len(plain.passages) < len(texts)
         assert np.array_equal(table.rows, tabulate(plain, spans(plain), spans(plain)).rows)

@@ -52,7 +52,7 @@ class LabelWatch:
         self.counts = [np.zeros(0, COUNT) for _ in SCALES]
         # By label: its uses so far, and the citation from which it may be tested.
         self.uses, self.starts = np.zeros(MAX_LABELS, np.int64), np.zeros(MAX_LABELS, np.int64)
-        # The open event: when it was first raised, what is in it, and how much of that is told.
+        # The open event: when it began or grew broad, what is in it, and how much of that is told.
         self.opened, self.event, self.told = 0, list[Found](), 0
         # For the model's trades that are yet to be told: the count scored, and the two labels.
         self.traded: list[list[int]] = []
@@ -124,13 +124,15 @@ class LabelWatch:
 
     def _join(self, found: list[Found]) -> None:
         named = {one.label for one in self.event}
-        if found and not named:
-            self.opened = self.scored
+        before = len(named)
         for one in found:
             self.starts[one.label] = self.scored
             if one.label not in named:
                 named.add(one.label)
                 self.event.append(one)
+        # A broad change gets its whole time, even if it falls in the event of a stray heading.
+        if before == 0 < len(named) or before <= FEW < len(named):
+            self.opened = self.scored
 
     def _tell(self, vocabulary: Vocabulary) -> Iterator[Finding]:
         """A broad event is told when it turns out so, and once more when it ends."""

@@ -156,6 +156,14 @@ def test_a_broad_change_is_two_alarms():
     assert set(range(60)) <= movers and len(movers) < 70
 
 
+def test_a_stray_heading_does_not_cut_a_broad_change_short():
+    stray = changed(0.02, D99=0.2)
+    use = np.where(np.arange(LABELS) < 60, 0.06, stray)
+    found = label_alarms(marks(4000), marks(750, stray), marks(5000, use))
+    assert named(found[:1]) == [[("D99", "use")]]
+    assert len(found) == 3 and found[2].at - found[1].at == 1000
+
+
 def texts(count, topic, seed):
     random, letters = Random(seed), "bcdfgklmnprt"
     common = [f"x{a}{b}{c}x" for a in letters for b in letters for c in letters[:4]]

@@ -117,7 +117,7 @@ def describe_labels(
         if documents.features[k] < len(present):
             present[documents.features[k]] = documents.values[k] * (1 - 2 * documents.in_title[k])
     for label in labels:
-        for k in range(3):
+        for k in range(3):  # Few names have more stems.
             prefetch(present, lexicon.terms[lexicon.nodes[label].name].stems[k] & len(present) - 1)
     printed = habits.journals[_journal(habits, context.journal, wide(-1))] if context.journal else 0
     length, familiar = _log(context.tokens + 1), _log(printed + 1)

@@ -40,7 +40,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("streamer."):
             self.given = True
-            log.info("compiling for this machine, which takes half a minute and happens only once")
+            log.info("compiling for this machine, which takes under a minute and happens only once")
 
     def on_end(self, _: Any) -> None:
         pass
@@ -92,6 +92,19 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
+def _ones(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+def broadcast(builder: Any, value: Any, vector: Any) -> Any:
+    """Inside an intrinsic: a `vector` with one value in every lane."""
+    first = builder.insert_element(vector(None), value, cgutils.intp_t(0))
+    everywhere = cgutils.ir.VectorType(cgutils.int32_t, vector.count)(None)
+    return builder.shuffle_vector(first, first, everywhere)
+
+
+# How many bits are set.
+ones: Callable[[int], int] = intrinsic(_ones)
 # Starts loading `array.flat[index]`. The tables are far larger than the processor's caches.
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamer.models.kernels import Array, kernel, single
+from streamer.models.kernels import Array, broadcast, kernel, single
 
 # A tile of the product this large stays in the registers, even those of AVX2.
 ROWS, COLUMNS = 6, 16
@@ -34,13 +34,11 @@ def _tile(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any
         rows = [builder.add(top, number(k)) for k in range(ROWS)]
         rows = [builder.select(builder.icmp_signed("<", row, height), row, top) for row in rows]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
-        everywhere = ir.VectorType(cgutils.int32_t, COLUMNS)(None)
         with cgutils.for_range(builder, depth) as loop:
             right = builder.load(at(1, loop.index, column), align=4)
             for row, total in zip(rows, sums, strict=True):
                 left = builder.load(at(0, row, loop.index, kind=vector.element))
-                left = builder.insert_element(vector(None), left, number(0))
-                left = builder.shuffle_vector(left, left, everywhere)
+                left = broadcast(builder, left, vector)
                 builder.store(builder.call(fma, [left, right, builder.load(total)]), total)
         for row, total in zip(rows, sums, strict=True):
             builder.store(builder.load(total), at(2, row, column), align=4)

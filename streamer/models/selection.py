@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamer.models.kernels import Array, kernel, single, step, wide
+from streamer.models.kernels import Array, broadcast, kernel, ones, single, step, wide
 
 BLOCK = 32
 
@@ -18,9 +18,7 @@ def _higher(_: Any, values: Any, start: Any, bound: Any) -> Any:
         ir, data = cgutils.ir, context.make_array(values)(context, builder, arguments[0]).data
         vector = ir.VectorType(ir.FloatType(), BLOCK)
         place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
-        bounds = builder.insert_element(vector(None), arguments[2], cgutils.intp_t(0))
-        everywhere = ir.VectorType(cgutils.int32_t, BLOCK)(None)
-        bounds = builder.shuffle_vector(bounds, bounds, everywhere)
+        bounds = broadcast(builder, arguments[2], vector)
         bits = builder.fcmp_ordered(">", builder.load(place, align=4), bounds)
         return builder.zext(builder.bitcast(bits, ir.IntType(BLOCK)), ir.IntType(64))
 
@@ -29,14 +27,8 @@ def _higher(_: Any, values: Any, start: Any, bound: Any) -> Any:
     return None
 
 
-def _ones(_: Any, bits: Any) -> Any:
-    return bits(bits), lambda _, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
 # A bit for each of the BLOCK values from `start` on: whether it is above a bound.
 higher: Callable[[Array, int, float], int] = intrinsic(_higher)
-# How many bits are set.
-ones: Callable[[int], int] = intrinsic(_ones)
 
 
 @step
@@ -71,10 +63,14 @@ def _bound(scores: Array, floor: float, wanted: int, room: Array) -> float:
 
 
 @step
-def _best(scores: Array, floor: float, out: Array, work: Array) -> int:
+def best(scores: Array, floor: float, out: Array, work: Array) -> int:
+    """Fills `out` with the places of the highest scores above `floor`, and returns how many.
+
+    Best first; of equal scores, the earlier. `work` comes from `workspace`.
+    """
     wanted, total = len(out), len(scores)
     values, places = work[0], work[1]
-    bound, count = _bound(scores, floor, wanted, values), 0
+    bound, count = _bound(scores, single(floor), wanted, values), 0
     for block in range(total // BLOCK):
         bits = higher(scores, block * BLOCK, bound)
         while bits:
@@ -84,7 +80,7 @@ def _best(scores: Array, floor: float, out: Array, work: Array) -> int:
     for i in range(total - total % BLOCK, total):
         values[count], places[count] = scores[i], i
         count += scores[i] > bound
-    if count < wanted and bound > floor:
+    if count < wanted and bound > single(floor):
         for i in range(total):
             if scores[i] == bound and count < wanted:
                 values[count], places[count] = bound, i
@@ -99,15 +95,6 @@ def _best(scores: Array, floor: float, out: Array, work: Array) -> int:
         if rank < wanted:
             out[rank] = places[i]
     return wide(min(count, wanted))
-
-
-@step
-def best(scores: Array, floor: float, out: Array, work: Array) -> int:
-    """Fills `out` with the places of the highest scores above `floor`, and returns how many.
-
-    Best first; of equal scores, the earlier. `work` comes from `workspace`.
-    """
-    return _best(scores, single(floor), out, work) if len(out) else 0
 
 
 @kernel

@@ -7,7 +7,7 @@ trying every cut of the recent past, for all headings at once, and give a p-valu
 import numpy as np
 
 from streamer.mesh.vocabulary import MAX_LABELS
-from streamer.models.kernels import Array, Record, inline, kernel, record, step, wide
+from streamer.models.kernels import Array, Record, inline, kernel, ones, record, step, wide
 from streamer.models.marks import MULE, TRUTH
 
 # A change has to last, and to follow, this many blocks: one issue of a journal is no drift.
@@ -130,8 +130,8 @@ def confusions(counts: Array, starts: Array, block: int, first: int, end: int) -
             if 5 * _both(given, a, given, b, 0) > min(uses, _both(given, new, given, new, 0)):
                 continue
             for at in range(blocks):
-                series[0, at] = _ones(given[a, at] & wrong[b, at] | given[b, at] & wrong[a, at])
-                series[1, at] = _ones(wrong[a, at] | wrong[b, at])
+                series[0, at] = ones(given[a, at] & wrong[b, at] | given[b, at] & wrong[a, at])
+                series[1, at] = ones(wrong[a, at] | wrong[b, at])
             skipped = max(-(-min(starts[labels[a]], starts[labels[b]]) // block) - first, 0)
             test = tests[size]
             cut = _best_cut(
@@ -158,7 +158,7 @@ def _both(one: Array, a: int, other: Array, b: int, start: int) -> int:
     """How many citations, from a block on, have their bit set in both rows."""
     count = 0
     for at in range(start, one.shape[1]):
-        count += _ones(one[a, at] & other[b, at])
+        count += ones(one[a, at] & other[b, at])
     return count
 
 
@@ -169,14 +169,6 @@ def _rows(labels: Array) -> Array:
     for row in range(len(labels)):
         rows[labels[row]] = row
     return rows
-
-
-@step
-def _ones(bits: int) -> int:
-    count = 0
-    while bits:
-        bits, count = bits & bits - 1, count + 1
-    return count
 
 
 @step

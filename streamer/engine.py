@@ -47,16 +47,12 @@ class Stride:
     result: Result
     scored: Sequence[int]  # The rows of `result` with new citations.
     marks: Marks  # Their validation rows.
-    # For each of those: labels right, predicted and true as published, or zeros if it was not.
+    trades: Array  # For each: two labels that it proved swapped, or else zeros.
+    # For each: labels right, predicted and true as published, or zeros if it was not.
     published: Array
     publishing: Sequence[int] = ()  # The rows of `result` to publish.
     # By place in the log, unless MULE's are published now: the labels published earlier, or None.
     earlier: dict[int, bytes | None] = field(default_factory=dict)
-
-    @property
-    def trades(self) -> Array:
-        """For each new citation: two labels that it proved swapped, or else zeros."""
-        return np.concatenate([batch.trades for batch in self.result.batches])[list(self.scored)]
 
     def predictions(self) -> Iterator[Prediction]:
         return self.result.predictions(self.publishing)
@@ -237,9 +233,10 @@ class Engine:
         wanted = np.zeros(len(result.todo.tasks), np.bool_)
         wanted[list(scored)] = True
         self.seen += sum(entry.first for entry in entries)
-        return Stride(
-            entries, result, scored, result.marks(wanted), np.zeros((len(scored), 3), np.int32)
-        )
+        marks, published = result.marks(wanted), np.zeros((len(scored), 3), np.int32)
+        trades = np.concatenate([batch.trades for batch in result.batches])[wanted]
+        result.batches = []  # They are large, and a stride lives until its transaction ends.
+        return Stride(entries, result, scored, marks, trades, published)
 
     def _watch(self, journal: Journal, stride: Stride, editions: dict[int, int]) -> list[Alarm]:
         assert self.monitor

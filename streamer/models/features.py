@@ -74,7 +74,9 @@ def documents(
         len(frequencies) // 8,
     )
     _vectorise(frequencies, lexicon, texts, todo, out)
-    return out
+    # Most of the room is spare, and the next batch can use it again.
+    features, values, in_title = (part[: out.starts[-1]].copy() for part in out[1:4])
+    return out._replace(features=features, values=values, in_title=in_title)
 
 
 @step

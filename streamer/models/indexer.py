@@ -48,6 +48,7 @@ class Result:
     """What the members said of each event in a plan, before they learnt it."""
 
     indexer: "Indexer"
+    events: list[Event]
     batches: list[Batch]
     todo: Tasks
     rankings: dict[str, Ranking]
@@ -82,10 +83,6 @@ class Result:
                 for k in range(starts[row], starts[row + 1])
             ]
             yield Prediction(events[row].pmid, learnt[row], headings)
-
-    @property
-    def events(self) -> list[Event]:
-        return [event for batch in self.batches for event in batch.events]
 
     @property
     def _routed(self) -> list[Ranking]:
@@ -178,7 +175,7 @@ class Indexer:
             }
             known.result()
             done = [batch.result() for batch in batches]
-            return Result(self, done, todo, rankings, self.routing, plan.editions)
+            return Result(self, plan.events, done, todo, rankings, self.routing, plan.editions)
 
         return result
 
